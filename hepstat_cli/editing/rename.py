@@ -10,6 +10,7 @@ from hepstat_cli.editing import parts
 from hepstat_cli.errors import UsageError
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.parametric import ParametricModel, PointData
+from hepstat_cli.spec.presentation import Labelled
 from hepstat_cli.spec.workspace import BinErrors, HistoSys, Modifier, NormSys, NormSysData, Sample, Workspace
 from hepstat_cli.syntax.formula import Formula
 from hepstat_cli.syntax.names import renamed
@@ -33,13 +34,21 @@ def rename_parameters(model: parts.Editable, names: Mapping[str, str]) -> parts.
     derived = {new(name): Formula(text).renamed(names) for name, text in (config.derived or {}).items()}
     config = replace(config, parameters=list(parameters.values()), derived=derived or None)
     config = parts.regrouped(config, lambda name: [new(name)])
-    return model.with_config(config.with_pois(list(dict.fromkeys(map(new, config.pois)))))
+    model = model.with_config(config.with_pois(list(dict.fromkeys(map(new, config.pois)))))
+    return _relabelled(model, "parameters", names)
+
+
+def _relabelled(model: parts.Editable, kind: Labelled, names: Mapping[str, str]) -> parts.Editable:
+    if (shown := model.config.presentation) is None:
+        return model
+    return model.with_config(replace(model.config, presentation=shown.renamed(kind, names)))
 
 
 def rename_channels(model: parts.Editable, names: Mapping[str, str]) -> parts.Editable:
     """With channels and their observations renamed."""
     edited = replace(model, channels=[replace(c, name=names.get(c.name, c.name)) for c in model.channels])
     _require_distinct((each.name for each in edited.channels), "channels")
+    edited = _relabelled(edited, "channels", names)
     if not isinstance(edited, Workspace):
         return rename_parameters(edited, shifts) if (shifts := _shift_names(model, names)) else edited
     observations = [replace(each, name=names.get(each.name, each.name)) for each in edited.observations]
@@ -67,7 +76,7 @@ def rename_samples(model: parts.Editable, names: Mapping[str, str]) -> parts.Edi
         _require_distinct(
             (each.name for each in parts.samples_of(channel)), f"samples of channel {channel.name!r}"
         )
-    return model
+    return _relabelled(model, "samples", names)
 
 
 def _require_distinct(names: Iterable[str], what: str) -> None:

@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from hepstat_cli.spec.presentation import Presentation
+
 ConstraintKind = Literal["gaussian", "poisson", "none"]
 
 
@@ -47,6 +49,8 @@ class Config(Spec, frozen=True):
     derived: dict[str, str] | None = None
     # Named sets of parameters, for tables of systematics.
     groups: dict[str, list[str]] | None = None
+    # Labels, colours and axis titles, for figures.
+    presentation: Presentation | None = None
 
     @property
     def pois(self) -> tuple[str, ...]:
@@ -57,6 +61,10 @@ class Config(Spec, frozen=True):
     def with_pois(self, names: Sequence[str]) -> "Config":
         """With other parameters of interest."""
         return replace(self, written_poi=list(names) if len(names) > 1 else "".join(names))
+
+    def presented(self, presentation: Presentation | None) -> "Config":
+        """With labels, colours or titles laid over the present ones."""
+        return replace(self, presentation=Presentation.merged([presentation, self.presentation]))
 
     def settings(self, name: str) -> Settings:
         """The settings of one parameter; blank if it has none."""

@@ -84,7 +84,7 @@ class SignalGrid(Spec, frozen=True):
             channels = [_resolved(channel, known) for channel in point.channels]
         config = (point.config or self.background.config).updated(*self.config.parameters)
         config = replace(
-            config.with_pois(self.config.pois),
+            config.with_pois(self.config.pois).presented(self.config.presentation),
             derived=(config.derived or {}) | (self.config.derived or {}) or None,
             groups=(config.groups or {}) | (self.config.groups or {}) or None,
         )

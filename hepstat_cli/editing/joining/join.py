@@ -24,6 +24,7 @@ from hepstat_cli.spec.grid import GridPoint, SignalGrid, Values
 from hepstat_cli.spec.joint import JointModel, Part
 from hepstat_cli.spec.model import ModelSpec
 from hepstat_cli.spec.parametric import SIGNAL_YIELD, ParametricModel
+from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.spec.workspace import Measurement, Workspace
 from hepstat_cli.syntax.names import family_of, matching
 
@@ -103,7 +104,8 @@ class Joining:
         lower = member.definitions[old].lower / factor
         settings.append(Settings(poi, inits=[1.0], bounds=[(lower if math.isfinite(lower) else None, None)]))
         derived = (config.derived or {}) | {own: f"{factor!r} * `{poi}`"}
-        self.members[number] = self.members[number].with_config(Config(poi, settings, derived, config.groups))
+        config = replace(config, written_poi=poi, parameters=settings, derived=derived)
+        self.members[number] = self.members[number].with_config(config)
 
     def _tie_pois(self, rules: JoinRules) -> list[str]:
         """The joint POIs. Each input's takes the first one's name, unless some input has both names.
@@ -235,7 +237,8 @@ class Joining:
             groups[group] = list(dict.fromkeys([*groups.get(group, ()), *names]))
         derived = {name: text for each in configs for name, text in (each.derived or {}).items()}
         settings = [each for config in configs for each in config.parameters]
-        config = Config("", [], derived or None, groups or None).with_pois(self.pois)
+        presentation = Presentation.merged(each.presentation for each in configs)
+        config = Config("", [], derived or None, groups or None, presentation).with_pois(self.pois)
         config = config.updated(*settings, *self._settings)
         parts: list[Part] = [part for member in self.members for part in member.parts]
         binned = [part for part in parts if isinstance(part, Workspace)]
