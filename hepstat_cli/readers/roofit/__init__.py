@@ -1,0 +1,1 @@
+"""RooFit workspaces and HS3 JSON, read without ROOT."""
