@@ -3,7 +3,7 @@
 The components of a parametric model count as its samples.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain
@@ -17,6 +17,7 @@ from hepstat_cli.spec.parametric import Component, ParametricChannel, Parametric
 from hepstat_cli.spec.workspace import (
     BIN_POSITION,
     BinErrors,
+    BinFactors,
     Channel,
     HistoSys,
     Modifier,
@@ -24,6 +25,7 @@ from hepstat_cli.spec.workspace import (
     Sample,
     ShapeFactor,
     Workspace,
+    names_in,
 )
 from hepstat_cli.syntax.formula import Formula
 from hepstat_cli.syntax.names import family_of, split_index
@@ -93,7 +95,7 @@ def parameter_names(model: Workspace | ParametricModel) -> list[str]:
     """The names in the modifiers or in the shapes' formulas, then all that the derived ones depend on."""
     columns: set[str] = set()
     if isinstance(model, Workspace):
-        names = [m.name for channel in model.channels for sample in channel.samples for m in sample.modifiers]
+        names = [name for _, _, modifier in modifiers_of(model) for name in names_in(modifier)]
     else:
         components = [each for channel in model.channels for each in channel.components]
         formulas = [text for each in components for text in (each.events, *each.shape.formulas())]
@@ -160,6 +162,16 @@ def map_modifiers(
         return replace(sample, modifiers=[each for each in modifiers if each is not None])
 
     return map_samples(workspace, changed, key)
+
+
+def with_names(modifier: Modifier, new: Mapping[str, str]) -> Modifier | None:
+    """With the parameters in it renamed. Those renamed to "" go, and `None` is left of one that has none."""
+    if isinstance(modifier, BinFactors):
+        names = [new.get(name, name) for name in modifier.data]
+        return replace(modifier, data=names) if any(names) else None
+    if modifier.name not in new:
+        return modifier
+    return replace(modifier, name=new[modifier.name]) if new[modifier.name] else None
 
 
 def slots_of(workspace: Workspace) -> dict[str, list[Slot]]:

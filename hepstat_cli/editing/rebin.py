@@ -17,7 +17,7 @@ from hepstat_cli.errors import UsageError, listed, option
 from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.spec.config import Settings
-from hepstat_cli.spec.workspace import Channel, ShapeFactor, Workspace
+from hepstat_cli.spec.workspace import BinFactors, Channel, Modifier, ShapeFactor, Workspace
 from hepstat_cli.syntax.names import family_of
 
 Cuts = list[int]
@@ -78,9 +78,19 @@ def _merged(channel: Channel, cuts: Cuts) -> Channel:
     def errors(values: list[float]) -> list[float]:
         return [math.hypot(*values[low:high]) for low, high in pairwise(cuts)]
 
+    def factors(modifier: Modifier) -> Modifier:
+        if not isinstance(modifier, BinFactors):
+            return modifier
+        for low, high in pairwise(cuts):
+            if len(names := set(modifier.data[low:high])) > 1:
+                cause = f"bins {low} to {high - 1} of channel {channel.name!r} have factors of their own"
+                raise UsageError(f"{cause} ({listed(sorted(names - {''}), 3)}), which do not add")
+        return replace(modifier, data=[modifier.data[low] for low in cuts[:-1]])
+
     samples = [
         parts.map_contents(sample, lambda values: _sums(values, cuts), errors) for sample in channel.samples
     ]
+    samples = [replace(sample, modifiers=list(map(factors, sample.modifiers))) for sample in samples]
     labels = channel.labels and [" + ".join(channel.labels[low:high]) for low, high in pairwise(cuts)]
     edges = channel.edges and [channel.edges[cut] for cut in cuts]
     return Channel(channel.name, samples, edges, labels, channel.trials and _sums(channel.trials, cuts))

@@ -19,9 +19,7 @@ from hepstat_cli.syntax.names import renamed
 def rename_parameters(model: parts.Editable, names: Mapping[str, str]) -> parts.Editable:
     """With parameters renamed, in settings, formulas and groups too. Two given one name become one."""
     if isinstance(model, Workspace):
-        model = parts.map_modifiers(
-            model, lambda _, m: replace(m, name=names[m.name]) if m.name in names else m
-        )
+        model = parts.map_modifiers(model, lambda _, modifier: parts.with_names(modifier, names))
     else:
         model = parts.map_formulas(model, lambda text: Formula(text).renamed(names))
     config, new = model.config, partial(renamed, new_names=names)

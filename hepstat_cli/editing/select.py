@@ -79,7 +79,8 @@ def select_systematics(workspace: Workspace, selection: Selection) -> Workspace:
             needed.add(family)
     changes = [Settings(name, fixed=True) for name in names if name in gone & needed]
     removed = frozenset(gone - needed)
-    edited = parts.map_modifiers(workspace, lambda _, m: None if m.name in removed else m, ("drop", removed))
+    blank = dict.fromkeys(removed, "")
+    edited = parts.map_modifiers(workspace, lambda _, m: parts.with_names(m, blank), ("drop", removed))
     return parts.without_leftovers(workspace, edited.with_config(config.updated(*changes, *held)))
 
 

@@ -9,6 +9,7 @@ from hepstat_cli.likelihood.product import Likelihood
 from hepstat_cli.likelihood.templates import build as templates
 from hepstat_cli.likelihood.templates.declare import SampleCache
 from hepstat_cli.spec.grid import GridPoint, SignalGrid
+from hepstat_cli.spec.workspace import names_in
 
 
 class PointCompiler:
@@ -37,7 +38,7 @@ def grid_parameters(spec: SignalGrid) -> Parameters:
     for point in spec.points:
         changed = (channel for channel in point.channels if not isinstance(channel, str))
         own = (sample for channel in changed for sample in channel.samples if not isinstance(sample, str))
-        names = {modifier.name for sample in own for modifier in sample.modifiers}
+        names = {name for sample in own for modifier in sample.modifiers for name in names_in(modifier)}
         # Only a point that brings new names needs compiling.
         if not likelihoods or not names <= seen:
             try:

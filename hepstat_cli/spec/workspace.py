@@ -35,6 +35,15 @@ class ShapeFactor(_Modifier, frozen=True, tag="shapefactor", omit_defaults=False
     data: None = None
 
 
+class BinFactors(_Modifier, frozen=True, tag="binfactors"):
+    """Multiplies each bin by the parameter or derived quantity that `data` names for it, or by 1 for "".
+
+    Each is free, unless its settings constrain it. The modifier's own name is only a label.
+    """
+
+    data: list[str]
+
+
 class NormSysData(Spec, frozen=True):
     """The factors at +1 and −1."""
 
@@ -101,11 +110,18 @@ class AdditiveError(_Modifier, frozen=True, tag="additive_error"):
     data: list[float]
 
 
-Modifier = NormFactor | Lumi | ShapeFactor | NormSys | HistoSys | StatError | ShapeSys | AdditiveError
+Modifier = (
+    NormFactor | Lumi | ShapeFactor | BinFactors | NormSys | HistoSys | StatError | ShapeSys | AdditiveError
+)
 # The modifiers whose data are an error for each bin.
 BinErrors = StatError | ShapeSys | AdditiveError
 PerBinModifier = ShapeFactor | BinErrors
 MorphKind = Literal["linear", "floored", "renormalised", "log"]
+
+
+def names_in(modifier: Modifier) -> list[str]:
+    """The parameters or derived quantities that a modifier uses."""
+    return list(filter(None, modifier.data)) if isinstance(modifier, BinFactors) else [modifier.name]
 
 
 class Sample(Spec, frozen=True):

@@ -84,6 +84,8 @@ def yields(channel, values):
                 factor *= rate(values[m["name"]], **m["data"], interpolation=m.get("interpolation", "code4"))
             elif m["type"] in ("staterror", "shapesys", "shapefactor"):
                 per_bin *= [values[f"{m['name']}[{b}]"] for b in bins]
+            elif m["type"] == "binfactors":
+                per_bin *= [values[name] if name else 1 for name in m["data"]]
         for m in one["modifiers"]:
             if m["type"] == "additive_error":
                 additive[m["name"]] = additive.get(m["name"], 0) + (factor * np.array(m["data"])) ** 2

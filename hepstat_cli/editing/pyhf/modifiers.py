@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli import journal
-from hepstat_cli.editing.parts import map_modifiers, map_samples, modifiers_of, scaled
+from hepstat_cli.editing.parts import map_modifiers, map_samples, modifier_names, modifiers_of, scaled
 from hepstat_cli.editing.rename import rename_parameters
 from hepstat_cli.editing.variations import with_symmetric_constraints
 from hepstat_cli.errors import InputError, listed, option
@@ -48,6 +48,8 @@ def with_plain_modifiers(workspace: spec.Workspace, changes: Approximations) -> 
     for use in modifiers_of(workspace):
         uses.setdefault(use[2].name, []).append(use)
     config = workspace.config
+    if named := modifier_names(workspace, spec.BinFactors):
+        raise _impossible("factors that are named bin by bin", listed(sorted(named)))
     if formulas := [name for name in config.derived or {} if name in uses]:
         raise _impossible("a yield that is a formula", listed(formulas))
     for each in config.parameters:
@@ -118,7 +120,7 @@ class _Rewriter:
             return NormFactor(name)
         if kind is StatError or kind is ShapeSys:
             # The settings give a former factor's constraint; its error only has to be there.
-            return kind(name, modifier.data if isinstance(modifier.data, list) else sample.data)
+            return kind(name, modifier.data if isinstance(modifier, spec.BinErrors) else sample.data)
         if isinstance(modifier, NormSys):
             high, low = modifier.data.hi, modifier.data.lo
             is_simple = math.isclose(high * low, 1) and max(high, low) <= _LARGEST_EXACT_KAPPA

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from hepstat_cli.errors import InputError, located
 from hepstat_cli.likelihood.parameter_table import tabulate
 from hepstat_cli.likelihood.product import Likelihood
+from hepstat_cli.likelihood.templates.bin_factors import uses_in
 from hepstat_cli.likelihood.templates.declare import (
     CompiledChannel,
     SampleCache,
@@ -79,7 +80,7 @@ def _compile_channels(spec: Workspace, cache: SampleCache) -> list[CompiledChann
         for sample in channel.samples:
             with located(f"channel {channel.name!r}: sample {sample.name!r}"):
                 samples.append(compile_sample(sample, channel.bins, cache))
-        channels.append(CompiledChannel(channel, samples, []))
+        channels.append(CompiledChannel(channel, samples, [], uses_in(channel)))
     return channels
 
 
@@ -92,4 +93,5 @@ def _formulas(spec: Workspace, channels: list[CompiledChannel]) -> dict[str, "Fo
     from hepstat_cli.syntax.formula import parse_formulas
 
     used = dict.fromkeys(name for sample in samples for name, _ in sample.kinds)
+    used |= dict.fromkeys(name for channel in channels for name, _ in channel.named)
     return parse_formulas((spec.config.derived or {}) | stretched, [*used, *stretched])

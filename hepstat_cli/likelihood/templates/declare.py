@@ -1,17 +1,21 @@
 """A workspace's samples as arrays, and the parameters that their modifiers call for."""
 
 import math
+from collections import Counter
+from collections.abc import Container
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.likelihood.parameter_table import Parameter, apply_settings, unit_gaussian
+from hepstat_cli.likelihood.templates.bin_factors import Uses, in_slots
 from hepstat_cli.likelihood.templates.validate import check_sample
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.spec.config import Config
 from hepstat_cli.spec.workspace import (
     AdditiveError,
+    BinFactors,
     Channel,
     HistoSys,
     NormSys,
@@ -59,6 +63,8 @@ def compile_sample(sample: Sample, bins: int, cache: SampleCache) -> CompiledSam
     kinds, factors, rates, per_bin, shapes = [], [], [], [], []
     for modifier in sample.modifiers:
         kind = "normsys"
+        if isinstance(modifier, BinFactors):
+            continue
         if isinstance(modifier, HistoSys):
             if not modifier.data.hi_data == modifier.data.lo_data == sample.data:
                 shapes.append(modifier)
@@ -119,6 +125,8 @@ class CompiledChannel(Struct, frozen=True):
     spec: Channel
     samples: list[CompiledSample]
     per_bin: list[CompiledPerBin]
+    # Its bin factors. Those that are one bin's own parameters move to `per_bin` as they are declared.
+    named: Uses = field(default_factory=dict)
 
 
 def declare_parameters(
@@ -127,6 +135,12 @@ def declare_parameters(
     """The parameter table, with the POIs first. Fills each channel's `per_bin`."""
     kinds = _kinds(channels)
     derived = config.derived or {}
+    bins_with = Counter(name for channel in channels for name, _ in channel.named)
+    elsewhere = {*kinds, *in_formulas, *derived, *config.pois}
+    own = dict.fromkeys(name for name, bins in bins_with.items() if bins == 1 and name not in elsewhere)
+    for name in bins_with:
+        if name not in own and kinds.setdefault(name, "normfactor") not in ("normsys", "normfactor", "lumi"):
+            raise InputError(f"the bin factor {name!r} has the name of a {kinds[name]}")
     for name in in_formulas:
         if kinds.get(name.rpartition("[")[0], "normsys") in ("normsys", "normfactor", "lumi"):
             is_gaussian = config.settings(name).constraint == "gaussian"
@@ -151,12 +165,21 @@ def declare_parameters(
             compiled.active[:] |= name in freed
             channel.per_bin.append(compiled)
             idle += compiled.parameters[~compiled.active].tolist()
+        _declare_own_factors(channel, own, table)
     if len({parameter.name for parameter in table}) < len(table) or families.keys() & derived.keys():
         raise InputError("a parameter or a formula has the name of a per-bin parameter")
     apply_settings(table, config)
     for number in idle:
         table[number].fixed = True
     return table
+
+
+def _declare_own_factors(channel: CompiledChannel, own: Container[str], table: list[Parameter]) -> None:
+    """Add the channel's bin factors that act nowhere else to `table`, as per-bin parameters."""
+    uses = {use: channel.named.pop(use) for use in list(channel.named) if use[0] in own}
+    numbers = {name: number for number, (name, _) in enumerate(uses, len(table))}
+    table.extend(Parameter(name, soft_upper=True, family="") for name in numbers)
+    channel.per_bin.extend(CompiledPerBin(False, *slot) for slot in in_slots(channel.spec, uses, numbers))
 
 
 def _kinds(channels: list[CompiledChannel]) -> dict[str, str]:

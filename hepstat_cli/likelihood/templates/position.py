@@ -1,10 +1,13 @@
-"""Factors that depend on a bin's position. Each becomes a per-bin factor of derived quantities."""
+"""Factors that differ between bins, by their position or by name, laid out as per-bin modifiers."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.likelihood.derived import Derived
+from hepstat_cli.likelihood.templates.bin_factors import in_slots
 from hepstat_cli.likelihood.templates.declare import CompiledChannel, CompiledPerBin
 from hepstat_cli.spec.workspace import AdditiveError
 
@@ -24,7 +27,17 @@ def with_bin_factors(channel: CompiledChannel, derived: Derived) -> CompiledChan
         replace(sample, factors=[name for name in sample.factors if name not in derived.positional])
         for sample in channel.samples
     ]
-    return CompiledChannel(channel.spec, samples, per_bin)
+    return replace(channel, samples=samples, per_bin=per_bin)
+
+
+def with_shared_factors(channel: CompiledChannel, entries: Mapping[str, int]) -> CompiledChannel:
+    """With the bin factors that are formulas, or that other bins have too, among its per-bin modifiers."""
+    for name, _ in channel.named:
+        if name not in entries:
+            cause = f"the bin factor {name!r} cannot depend on the bin's position"
+            raise InputError(cause, place=f"channel {channel.spec.name!r}")
+    slots = [CompiledPerBin(False, *slot) for slot in in_slots(channel.spec, channel.named, entries)]
+    return replace(channel, per_bin=channel.per_bin + slots)
 
 
 def _edges_for(name: str, channel: CompiledChannel) -> list[float]:

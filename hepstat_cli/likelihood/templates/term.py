@@ -70,9 +70,19 @@ class TemplateTerm(Term):
                 from hepstat_cli.likelihood.templates.position import with_bin_factors
 
                 self._laid_out = [with_bin_factors(channel, self.derived) for channel in channels]
+        if named := {name for channel in channels for name, _ in channel.named}:
+            from hepstat_cli.likelihood.templates.position import with_shared_factors
+
+            self._uses[[numbers[name] for name in named if name in numbers]] = 2
+            self._laid_out = [with_shared_factors(channel, self._entries) for channel in self._laid_out]
         if (shared := len(numbers) - int((self._uses[:-1] == 1).sum())) > MAX_SHARED_PARAMETERS:
             advice = f"the limit is {MAX_SHARED_PARAMETERS}"
             raise InputError(f"{shared} parameters span several bins", advice)
+
+    @cached_property
+    def _entries(self) -> dict[str, int]:
+        plain = self.derived.formulas if self.derived else {}
+        return {**self.numbers, **{name: self.size + k for k, name in enumerate(plain)}}
 
     @cached_property
     def _placements(self) -> list[list[Placement]]:
@@ -81,11 +91,10 @@ class TemplateTerm(Term):
     @cached_property
     def blocks(self) -> list[YieldBlock]:
         """The channels, in the groups that are computed together."""
-        plain, quantities = (self.derived.formulas, self.derived.by_quantity) if self.derived else ({}, [])
-        entries = {**self.numbers, **{name: self.size + k for k, name in enumerate(plain)}}
+        quantities = self.derived.by_quantity if self.derived else []
         # A derived quantity is never a bin's own parameter.
         is_shared = np.insert(self._uses > 1, self.size, np.ones(len(quantities), dtype=bool))
-        return [build_block(each, entries, is_shared, self.derived) for each in self._placements]
+        return [build_block(each, self._entries, is_shared, self.derived) for each in self._placements]
 
     def yields_at(self, x: Array, with_derivatives: bool = False) -> Iterator[YieldsAt]:
         """Each block at the points `x`."""
@@ -202,7 +211,8 @@ class TemplateTerm(Term):
     def _structure(self) -> list[ChannelStructure]:
         structure = []
         for channel in self.channels:
-            named = self._numbers_behind({name for sample in channel.samples for name, _ in sample.kinds})
+            names = {name for sample in channel.samples for name, _ in sample.kinds}
+            named = self._numbers_behind(names | {name for name, _ in channel.named})
             samples = [self._sample_structure(channel, row) for row in range(len(channel.samples))]
             per_bin = (modifier.parameters for modifier in channel.per_bin)
             structure.append(ChannelStructure(samples, np.concatenate([named, *per_bin])))
@@ -210,7 +220,8 @@ class TemplateTerm(Term):
 
     def _sample_structure(self, channel: CompiledChannel, row: int) -> SampleStructure:
         sample = channel.samples[row]
-        filled, curved = sample.filled.copy(), self._numbers_behind(sample.systematics)
+        in_bins = {name for (name, _), rows in channel.named.items() if row in rows}
+        filled, curved = sample.filled.copy(), self._numbers_behind(sample.systematics | in_bins)
         parameters, powers = [curved], self._factor_powers(sample)
         for modifier in channel.per_bin:
             acts = modifier.active & (modifier.effect[row] != 0)

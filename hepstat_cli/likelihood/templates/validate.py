@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from hepstat_cli.errors import InputError, listed, located
 from hepstat_cli.spec.conventions import LARGEST_YIELD
-from hepstat_cli.spec.workspace import BinErrors, Channel, HistoSys, NormSys, Sample, Workspace
+from hepstat_cli.spec.workspace import BinErrors, BinFactors, Channel, HistoSys, NormSys, Sample, Workspace
 
 MAX_BINS = 1_000_000
 
@@ -57,6 +57,8 @@ def check_sample(sample: Sample, bins: int) -> None:
                         "1e-30 to 1e30, as their logarithm is interpolated",
                         "use a histosys for −100%",
                     )
+            elif isinstance(modifier, BinFactors) and len(modifier.data) != bins:
+                raise InputError(f"it names {len(modifier.data)} factors, but the channel has {bins} bins")
             elif isinstance(modifier, BinErrors):
                 _check_bins(modifier.data, bins, "the error", signed=False)
         except InputError as error:

@@ -55,6 +55,31 @@ def test_derivatives_match_finite_differences(seed, extended, packing):
     assert_derivatives(likelihood, points(likelihood, seed))
 
 
+def with_bin_factors(seed):
+    """Factors of one bin, of several bins and samples, of whole samples too, and formulas."""
+    spec, rng = random_workspace(seed, extended=True), np.random.default_rng(seed)
+    for channel in spec["channels"]:
+        for one in channel["samples"]:
+            for label, pool in (("a", ["", "k", "t", "u"]), ("b", ["", "f", "v"])):
+                own = [f"{label}_{channel['name']}_{b}" for b in range(len(one["data"]))]
+                names = [str(rng.choice([*pool, name, name])) for name in own]
+                one["modifiers"].append(modifier(label, "binfactors", names))
+    return spec
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bin_factors_equal_the_twin_and_have_true_derivatives(seed, packing):
+    spec = with_bin_factors(seed)
+    likelihood = compiled(spec)
+    x = points(likelihood, seed)
+    ours = [likelihood.twice_nll(nll, likelihood.observed) for nll in likelihood.nll(x, likelihood.observed)]
+    assert_allclose(ours, [twin.twice_nll(spec, named(likelihood, row)) for row in x], rtol=1e-11)
+    assert_derivatives(likelihood, x)
+    is_per_bin = dict(zip(likelihood.parameters.names, likelihood.parameters.per_bin, strict=True))
+    assert all(flag for name, flag in is_per_bin.items() if name.startswith(("a_", "b_")))
+    assert not is_per_bin["k"]
+
+
 def test_derivatives_where_a_normalisation_is_zero():
     likelihood = compiled(random_workspace(1))
     x = points(likelihood, 1)
