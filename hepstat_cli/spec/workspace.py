@@ -11,6 +11,8 @@ from hepstat_cli.spec.config import Config, Spec
 
 # What a derived quantity may use of the bin that it acts in, by the names that users write.
 BIN_POSITION = {"x": "bin.x", "x_low": "bin.low", "x_high": "bin.high", "x_centre": "bin.centre"}
+# An interpolation with a corner at α = 0 is rounded within this, so that a minimum there has no slope.
+CORNER = 1e-3
 
 
 class _Modifier(Spec, frozen=True, tag_field="type"):
@@ -55,11 +57,11 @@ class NormSys(_Modifier, frozen=True, tag="normsys"):
     """A rate systematic, exponential outside its blending region.
 
     "code4" blends with HistFactory's polynomial within |α| < 1; "combine" blends the logarithm within
-    |α| < 0.5, as an lnN does.
+    |α| < 0.5, as an lnN does; "code1" blends it only within `CORNER`.
     """
 
     data: NormSysData
-    interpolation: Literal["code4", "combine"] = "code4"
+    interpolation: Literal["code4", "combine", "code1"] = "code4"
 
 
 class HistoSysData(Spec, frozen=True):

@@ -45,7 +45,7 @@ def rate(alpha, hi, lo, interpolation="code4"):
     up, down = math.log(hi), math.log(lo)
     if interpolation == "combine":
         return math.exp(alpha * ((up - down) / 2 + smooth_sign(2 * alpha) * (up + down) / 2))
-    if abs(alpha) >= 1:
+    if abs(alpha) >= 1 or interpolation == "code1":
         return hi**alpha if alpha > 0 else lo**-alpha
     # The quintic through both ends, plus the sextic term that vanishes there and makes f(0) = 1.
     ends = BPoly.from_derivatives([-1, 1], [[lo, -lo * down, lo * down**2], [hi, hi * up, hi * up**2]])

@@ -126,7 +126,8 @@ class _Rewriter:
             is_simple = math.isclose(high * low, 1) and max(high, low) <= _LARGEST_EXACT_KAPPA
             if modifier.interpolation != "code4" and not is_simple:
                 instead = "pyhf's, equal at 0 and beyond ±1"
-                self.changes.note("Combine's interpolation of a rate", name, instead)
+                whose = "Combine's" if modifier.interpolation == "combine" else "an exponential"
+                self.changes.note(f"{whose} interpolation of a rate", name, instead)
             return NormSys(name, modifier.data)
         if isinstance(modifier, HistoSys):
             if modifier.scale != modifier.blend:

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
-from hepstat_cli.likelihood.templates.interpolation import BlendedRates, PolynomialRates
+from hepstat_cli.likelihood.templates.interpolation import RATES
 from hepstat_cli.numerics.arrays import Array, Index
 
 # The last entry of the extended parameter vector is 1.
@@ -43,7 +43,7 @@ class Rates:
         self.source = columns[self.column]
         self.cell = self.sample * len(columns) + self.column
         self.by_sample, self.by_column = Segments(self.sample), Segments(self.column)
-        self.interpolate = (PolynomialRates if interpolation == "code4" else BlendedRates)(hi, lo)
+        self.interpolate = RATES[interpolation](hi, lo)
 
     def factors(self, alpha: Array) -> Array:
         """Each entry's factor."""

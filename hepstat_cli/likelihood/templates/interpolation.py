@@ -4,9 +4,13 @@ HistFactory's codes are in Cranmer et al., CERN-OPEN-2012-016, and Combine's in 
 Softw. Big Sci. 8 (2024) 19.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from hepstat_cli.numerics.arrays import Array
+from hepstat_cli.spec.workspace import CORNER
 
 _POWERS = np.arange(1, 7)
 # Value, slope and curvature of α…α⁶ at +1, then at −1.
@@ -60,13 +64,23 @@ class PolynomialRates:
 
 
 class BlendedRates:
-    """Combine's lnN: ln f = α·[(a + b)/2 + S(2α)·(a − b)/2], with a = ln hi and b = −ln lo."""
+    """Combine's lnN: ln f = α·[(a + b)/2 + S(α/w)·(a − b)/2], with a = ln hi, b = −ln lo and w = 1/2."""
 
-    def __init__(self, hi: Array, lo: Array) -> None:
+    def __init__(self, hi: Array, lo: Array, width: float = 0.5) -> None:
+        self.width = width
         self.odd = 0.5 * np.log(hi / lo)
         self.even = 0.5 * np.log(hi * lo)
 
     def __call__(self, alpha: Array) -> tuple[Array | None, Array, Array, Array]:
-        value, first, second = smooth_abs(2 * alpha)
+        value, first, second = smooth_abs(alpha / self.width)
         slope = self.odd + self.even * first
-        return None, self.odd * alpha + 0.5 * self.even * value, slope, slope * slope + 2 * self.even * second
+        exponent = self.odd * alpha + self.width * self.even * value
+        return None, exponent, slope, slope * slope + self.even * second / self.width
+
+
+# By the name that a normsys gives its interpolation.
+RATES: dict[str, Callable[[Array, Array], PolynomialRates | BlendedRates]] = {
+    "code4": PolynomialRates,
+    "combine": BlendedRates,
+    "code1": partial(BlendedRates, width=CORNER),
+}

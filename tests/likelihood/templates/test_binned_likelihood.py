@@ -80,6 +80,14 @@ def test_bin_factors_equal_the_twin_and_have_true_derivatives(seed, packing):
     assert not is_per_bin["k"]
 
 
+def test_an_exponential_rate_has_a_corner():
+    rate = modifier("a", "normsys", {"hi": 1.3, "lo": 0.95}, interpolation="code1")
+    likelihood = compiled(workspace({"c": ([9], signal([5]), sample("b", [10], rate))}))
+    x = np.array([[0, -2.0], [0, -0.01], [0, 0.3]])
+    assert_allclose(likelihood.counts.means(x)[:, 0], 10 * np.array([0.95**2, 0.95**0.01, 1.3**0.3]))
+    assert_derivatives(likelihood, np.vstack([x, [1, 4e-4]]), 1e-3)
+
+
 def test_derivatives_where_a_normalisation_is_zero():
     likelihood = compiled(random_workspace(1))
     x = points(likelihood, 1)
