@@ -101,6 +101,7 @@ def parameter_names(model: Workspace | ParametricModel) -> list[str]:
         formulas = [text for each in components for text in (each.events, *each.shape.formulas())]
         names = [name for text in formulas if text for name in formula_names(text)]
         columns = {name for channel in model.channels for name in conditions_of(channel.data)}
+    names += [name for each in model.config.constraints or () for name in formula_names(each.formula)]
     derived, found, seen = model.config.derived or {}, list(dict.fromkeys(names)), set(names)
     for name in found:
         new = [each for each in formula_names(derived[name]) if each not in seen] if name in derived else []

@@ -66,7 +66,8 @@ def select_systematics(workspace: Workspace, selection: Selection) -> Workspace:
     config, names = workspace.config, systematics_of(workspace)
     gone = selection.with_groups(config, names).dropped(names, "systematic")
     shifts = parts.modifier_names(workspace, NormSys | HistoSys | AdditiveError)
-    needed = {name for formula in (config.derived or {}).values() for name in parts.formula_names(formula)}
+    formulas = [*(config.derived or {}).values(), *(each.formula for each in config.constraints or ())]
+    needed = {name for formula in formulas for name in parts.formula_names(formula)}
     held = [
         replace(each, inits=_measured(each), fixed=True)
         for each in config.parameters

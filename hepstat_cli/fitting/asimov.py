@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hepstat_cli.errors import UsageError, listed, option
 from hepstat_cli.fitting.initialise import initialise
-from hepstat_cli.likelihood.compile import compile_model
+from hepstat_cli.likelihood.compile import compile_model, parameters_of
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.model import ModelSpec, kind_of
 
@@ -22,6 +22,23 @@ if TYPE_CHECKING:
 
 def with_expected_data(spec: ModelSpec, values: dict[str, float]) -> ModelSpec:
     """The model with Asimov data: the expectation at `values`, and otherwise at the nominal point."""
+    spec = _with_expected_events(spec, values)
+    return _with_expected_constraints(spec, values) if spec.config.constraints else spec
+
+
+def _with_expected_constraints(spec: ModelSpec, values: dict[str, float]) -> ModelSpec:
+    """Guessed parameters are where the Asimov events alone put them."""
+    from hepstat_cli.likelihood.formula_constraints import with_expected_values
+
+    found = [parameters_of(spec)]
+    if found[0].guessed.any():
+        alone = spec.with_config(replace(spec.config, constraints=None))
+        found.append(initialise(compile_model(alone)).parameters)
+    point = {n: x for each in found for n, x in zip(each.names, each.start_at(values).tolist(), strict=True)}
+    return spec.with_config(with_expected_values(spec.config, point))
+
+
+def _with_expected_events(spec: ModelSpec, values: dict[str, float]) -> ModelSpec:
     match kind_of(spec):
         case "histfactory":
             from hepstat_cli.likelihood.templates import build as templates
@@ -35,7 +52,7 @@ def with_expected_data(spec: ModelSpec, values: dict[str, float]) -> ModelSpec:
             return grid.with_expected_data(cast("SignalGrid", spec), values)
     from hepstat_cli.spec.joint import JointModel, parts_of
 
-    blinded = [with_expected_data(part, values) for part in parts_of(spec)]
+    blinded = [_with_expected_events(part, values) for part in parts_of(spec)]
     # A part may have pinned starting values that it used to take from its data.
     known = set(map(id, spec.config.parameters))
     changes = [each for part in blinded for each in part.config.parameters if id(each) not in known]

@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 
 
 def compile_model(spec: ModelSpec) -> Likelihood:
-    """The likelihood of a model. A POI that the model lacks is left out of its list.
+    """The likelihood of a model. A POI that the model lacks is left out of its list."""
+    if not spec.config.constraints:
+        return _measurements(spec)
+    from hepstat_cli.likelihood.formula_constraints import constrained
 
-    Each kind is imported only when it is met, which keeps start-up short.
-    """
+    return constrained(_measurements(spec), spec.config)
+
+
+def _measurements(spec: ModelSpec) -> Likelihood:
+    """Each kind is imported only when it is met, which keeps start-up short."""
     match kind_of(spec):
         case "histfactory":
             from hepstat_cli.likelihood.templates import build as templates
@@ -33,7 +39,7 @@ def compile_model(spec: ModelSpec) -> Likelihood:
 
             if not (parts := cast("JointModel", spec).parts()):
                 raise InputError("the joint model has no parts")
-            return joined([compile_model(part) for part in parts], spec.config.pois)
+            return joined([_measurements(part) for part in parts], spec.config.pois)
     names = [point.name for point in cast("SignalGrid", spec).points]
     advice = f"choose one with {option('point')}: {listed(names, 4)}"
     raise UsageError(f"the model is a grid of {len(names)} signal points", advice)

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError
+from hepstat_cli.likelihood.formula_constraints import constrained
 from hepstat_cli.likelihood.parameters import Parameters
 from hepstat_cli.likelihood.product import Likelihood
 from hepstat_cli.likelihood.templates import build as templates
@@ -22,7 +23,8 @@ class PointCompiler:
 
     def __call__(self, point: GridPoint) -> Likelihood:
         try:
-            return templates.build(self._grid.workspace(point), self._cache)
+            workspace = self._grid.workspace(point)
+            return constrained(templates.build(workspace, self._cache), workspace.config)
         finally:
             # Memory stays flat in the number of points.
             for key in self._cache.keys() - self._background:

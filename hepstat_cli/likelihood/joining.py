@@ -33,7 +33,8 @@ def connected(likelihood: Likelihood, indices: Sequence[int]) -> Likelihood:
     The others multiply the likelihood by a factor that cancels from every ratio and posterior. Left out, they
     cannot change a method, a warning or a random number either. The parameters are renumbered.
     """
-    parameters, channels = likelihood.parameters, likelihood.structure()
+    parameters = likelihood.parameters
+    channels = [channel for term in likelihood.terms for channel in term.structure()]
     reached, kept = np.zeros(len(parameters), dtype=bool), np.zeros(len(channels), dtype=bool)
     reached[list(indices)] = True
     used = reached.copy()

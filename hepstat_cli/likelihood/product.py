@@ -158,7 +158,7 @@ class Likelihood:
 
     def structure(self) -> list[ChannelStructure]:
         """What each channel depends on, in the order of `predict`."""
-        return [channel for term in self.terms for channel in term.structure()]
+        return [channel for term in self.terms for channel in term.structure() if channel.samples]
 
     def samples(self) -> list[SampleStructure]:
         """The samples of all channels in `structure`."""

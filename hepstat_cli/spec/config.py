@@ -39,6 +39,17 @@ class Settings(Spec, frozen=True):
     firm: bool | None = None
 
 
+class FormulaConstraint(Spec, frozen=True):
+    """A Gaussian term: `formula` was measured as `value` ± `error`, or + `error` − `error_below`."""
+
+    formula: str
+    value: float = 0.0
+    error: float = 1.0
+    error_below: float | None = None
+    # Not a measurement but a choice, as in regularisation: `value` stays the same in toys and Asimov data.
+    penalty: bool = False
+
+
 class Config(Spec, frozen=True):
     """The parameters of interest, and the settings."""
 
@@ -51,6 +62,7 @@ class Config(Spec, frozen=True):
     groups: dict[str, list[str]] | None = None
     # Labels, colours and axis titles, for figures.
     presentation: Presentation | None = None
+    constraints: list[FormulaConstraint] | None = None
 
     @property
     def pois(self) -> tuple[str, ...]:
@@ -65,6 +77,10 @@ class Config(Spec, frozen=True):
     def presented(self, presentation: Presentation | None) -> "Config":
         """With labels, colours or titles laid over the present ones."""
         return replace(self, presentation=Presentation.merged([presentation, self.presentation]))
+
+    def constrained(self, *constraints: FormulaConstraint) -> "Config":
+        """With more constraints on formulas."""
+        return replace(self, constraints=[*(self.constraints or ()), *constraints] or None)
 
     def settings(self, name: str) -> Settings:
         """The settings of one parameter; blank if it has none."""

@@ -87,7 +87,7 @@ class SignalGrid(Spec, frozen=True):
             config.with_pois(self.config.pois).presented(self.config.presentation),
             derived=(config.derived or {}) | (self.config.derived or {}) or None,
             groups=(config.groups or {}) | (self.config.groups or {}) or None,
-        )
+        ).constrained(*(self.config.constraints or ()))
         observations = [data[channel.name] for channel in channels if channel.name in data]
         return replace(self.background, channels=channels, observations=observations).with_config(config)
 

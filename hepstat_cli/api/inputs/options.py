@@ -133,6 +133,8 @@ class ParameterOptions(TypedDict, total=False):
     fix_from: Annotated[Texts, Option("Fix parameters where a stored fit has them.", "FILE:NAMES")]
     constrain_from: Annotated[Texts, Option("Constrain them by that fit's covariance instead.", "FILE:NAMES")]
     range: Annotated[NumberRanges, Option("Let a parameter float here. An end may be empty.", "NAME=FROM:TO")]
+    define: Annotated[Texts, Option("Name a formula. It replaces a parameter so named.", "NAME=FORMULA")]
+    constrain: Annotated[Texts, Option("Add a Gaussian term on a formula of parameters.", "FORMULA=0+-1")]
     asimov: Annotated[float | None, Option("Replace the data by their expectation, each POI at MU.", "MU")]
 
 

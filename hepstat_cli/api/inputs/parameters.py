@@ -41,6 +41,10 @@ def with_parameters(document: Document, options: ParameterOptions) -> Document:
     from hepstat_cli.fitting.asimov import with_expected_data
     from hepstat_cli.likelihood.compile import parameters_of
 
+    if given(options, ("define", "constrain")):
+        from hepstat_cli.api.inputs.formulas import with_formulas
+
+        document = document.with_spec(with_formulas(document.spec, options))
     if given(options, ("fix_from", "constrain_from")):
         from hepstat_cli.api.inputs.earlier_fits import with_earlier_fits
 

@@ -239,7 +239,9 @@ class Joining:
         settings = [each for config in configs for each in config.parameters]
         presentation = Presentation.merged(each.presentation for each in configs)
         config = Config("", [], derived or None, groups or None, presentation).with_pois(self.pois)
-        config = config.updated(*settings, *self._settings)
+        # Like a parameter's constraint, one that several inputs have is the same measurement.
+        constraints = dict.fromkeys(each for config in configs for each in config.constraints or ())
+        config = config.updated(*settings, *self._settings).constrained(*constraints)
         parts: list[Part] = [part for member in self.members for part in member.parts]
         binned = [part for part in parts if isinstance(part, Workspace)]
         channels = [channel for part in binned for channel in part.channels]

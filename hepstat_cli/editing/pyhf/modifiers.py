@@ -52,6 +52,8 @@ def with_plain_modifiers(workspace: spec.Workspace, changes: Approximations) -> 
         raise _impossible("factors that are named bin by bin", listed(sorted(named)))
     if formulas := [name for name in config.derived or {} if name in uses]:
         raise _impossible("a yield that is a formula", listed(formulas))
+    if config.constraints:
+        raise _impossible("a constraint on a formula", listed(each.formula for each in config.constraints))
     for each in config.parameters:
         if each.sigmas_below and family_of(each.name) in uses:
             changes.note("a two-sided Gaussian constraint", each.name, "one of the mean width")

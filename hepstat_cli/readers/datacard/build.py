@@ -16,9 +16,7 @@ from hepstat_cli.readers.datacard.shapes import Shapes
 from hepstat_cli.readers.datacard.words import line_fault
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.histogram import warn_of_flow
-from hepstat_cli.spec.config import Settings
-from hepstat_cli.spec.joint import JointModel
-from hepstat_cli.spec.parametric import Component, ParametricChannel, ParametricModel, PointData, Shape
+from hepstat_cli.spec.config import FormulaConstraint
 from hepstat_cli.spec.workspace import Channel, Measurement, Observation, Workspace
 from hepstat_cli.syntax.formula import quoted
 
@@ -31,10 +29,10 @@ def read_datacard(
     keywords: Mapping[str, str] | None = None,
     strengths: Strengths | None = None,
     needs_data: bool = True,
-) -> Workspace | JointModel:
+) -> Workspace:
     """The model in a datacard. `keywords` fill patterns such as $WORD in the names of its shapes.
 
-    Unless it `needs_data`, a card that lacks some has none. A card with `constr` lines is a joint model.
+    Unless it `needs_data`, a card that lacks some has none.
     """
     with located(file.name), np.errstate(all="ignore"):
         card = parse_card(file.text())
@@ -55,20 +53,8 @@ def read_datacard(
         channels = [_channel(card, name, processes[name], starts) for name in card.channels]
     for channel, observation in zip(channels, observations, strict=False):
         config = config.updated(*lifting_starts(channel, observation.data, card.signals))
-    workspace = Workspace(channels, observations, [Measurement("datacard", config)])
-    if not card.penalties:
-        return workspace
-    # A fit of functions would guess the start of a parameter that has none.
-    names = dict.fromkeys([*assigned.values(), *(each.name for each in config.parameters)])
-    unset = [name for name in names if not config.settings(name).inits]
-    config = config.updated(*(Settings(name, [starts.get(name, 1.0)]) for name in unset))
-    return JointModel.of(config, [workspace, ParametricModel(config, list(map(_penalty, card.penalties)))])
-
-
-def _penalty(name: str) -> ParametricChannel:
-    """A `constr` as a measurement in one bin of unit width: the derived quantity of that name is 0 ± 1."""
-    shape = Shape("formula", {"pull": quoted(name)}, formula="pull")
-    return ParametricChannel(name, [Component(name, shape)], PointData([0.0], None, [0.0, 1.0], [1.0]))
+    config = config.constrained(*(FormulaConstraint(quoted(name)) for name in card.penalties))
+    return Workspace(channels, observations, [Measurement("datacard", config)])
 
 
 def _processes(card: Card, shapes: Shapes, strengths: dict[CardColumn, str]) -> dict[str, list[Process]]:
