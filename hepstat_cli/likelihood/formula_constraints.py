@@ -101,7 +101,8 @@ class FormulaTerm(Term):
     def values(self, x: Array) -> Array:
         """The formulas, (n, K)."""
         if self._line:
-            return self._line[0] + x[:, self.columns] @ self._line[1][0].T
+            values: Array = self._line[0] + x[:, self.columns] @ self._line[1][0].T
+            return values
         return self._derived.evaluate(x, False)[0][:, self._rows]
 
     def _evaluate(self, x: Array) -> tuple[Array, Array, list[Dual]]:

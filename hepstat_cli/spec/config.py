@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from hepstat_cli.spec.presentation import Presentation
+from hepstat_cli.spec.spectrum import TrueSpectrum
 
 ConstraintKind = Literal["gaussian", "poisson", "none"]
 
@@ -63,6 +64,7 @@ class Config(Spec, frozen=True):
     # Labels, colours and axis titles, for figures.
     presentation: Presentation | None = None
     constraints: list[FormulaConstraint] | None = None
+    spectrum: TrueSpectrum | None = None
 
     @property
     def pois(self) -> tuple[str, ...]:

@@ -94,6 +94,46 @@ class ChannelYields(Record, frozen=True, kw_only=True):
     goodness_of_fit: GoodnessOfFit | None = None
 
 
+class Compatibility(Record, frozen=True, kw_only=True):
+    """The rise `chi2` of −2 ln L from the best fit to the POIs' values `at` a prediction, and its p-value."""
+
+    at: dict[str, float]
+    chi2: float | None
+    dof: int
+    p_value: float | None
+    reason: str | None = None
+    # Where p comes from toys.
+    toys: int | None = None
+    p_value_error: float | None = None
+
+
+class SeveralPois(Record, frozen=True, kw_only=True):
+    """The POIs that float. A matrix holds null in the row and column of one that has no error."""
+
+    names: list[str]
+    covariance: list[list[float | None]]
+    correlation: list[list[float | None]]
+
+
+class UnfoldedSpectrum(Record, frozen=True, kw_only=True):
+    """Each true bin's POI times its `prediction`, integrated over the bin, in `unit`.
+
+    Without a prediction, the values are the POIs themselves. Errors and intervals are as the POIs' are.
+    """
+
+    pois: list[str]
+    values: list[float]
+    errors: list[float | None]
+    lower: list[float | None]
+    upper: list[float | None]
+    covariance: list[list[float | None]]
+    edges: list[float] | None = None
+    labels: list[str] | None = None
+    prediction: list[float] | None = None
+    unit: str | None = None
+    regularised: bool = False
+
+
 class FitResult(Record, frozen=True, kw_only=True):
     """A maximum-likelihood fit."""
 
@@ -106,5 +146,9 @@ class FitResult(Record, frozen=True, kw_only=True):
     correlation: Correlation
     yields: list[ChannelYields]
     derived: DerivedQuantities | None = None
+    # Where there are several; `poi` is then the first.
+    pois: SeveralPois | None = None
+    compatibility: Compatibility | None = None
+    spectrum: UnfoldedSpectrum | None = None
     # The member that each envelope chose, by the name of the envelope's parameter.
     members: dict[str, str] | None = None
