@@ -13,6 +13,12 @@ for library in ("OPENBLAS", "MKL", "OMP"):
     os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test reads or fills the user's cache of histograms."""
+    os.environ["HEPSTAT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def fork_server():
     """For a fixture of wider scope than a test, which makes its own `Hepstat(folder, fork_server)`."""

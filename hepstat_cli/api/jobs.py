@@ -1,6 +1,5 @@
 """How a method is run: with which minimiser, on which workers, and on one model or at many signal points."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
@@ -13,7 +12,7 @@ from hepstat_cli.api.writing import CONSOLE, OutputOptions, protect_inputs
 from hepstat_cli.document import Document
 from hepstat_cli.document.results import Record
 from hepstat_cli.errors import UsageError, option
-from hepstat_cli.parallel.map import Workers, using
+from hepstat_cli.parallel.map import Workers, cores, using
 from hepstat_cli.spec.grid import SignalGrid
 
 if TYPE_CHECKING:
@@ -71,17 +70,12 @@ def _start(jobs: int | None, scheduler: str | None, patience: float) -> Workers 
         from hepstat_cli.parallel.cluster import Cluster
 
         return Cluster(scheduler, patience)
-    count = _cores() if jobs == 0 else jobs or 1
+    count = cores() if jobs == 0 else jobs or 1
     if count == 1:
         return None
     from hepstat_cli.parallel.processes import Processes
 
     return Processes(count)
-
-
-def _cores() -> int:
-    # A batch system may allow fewer cores than the machine has.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class EvaluationOptions(PointOptions, JobOptions):

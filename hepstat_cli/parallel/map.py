@@ -3,6 +3,7 @@
 Results come in order and never depend on where they ran, so the choice of workers changes no number.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,6 +46,11 @@ _workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 # Workers serve one map at a time. A map begun while another's results are being read is serial.
 _busy: set[Workers] = set()
+
+
+def cores() -> int:
+    """The cores that this process may use. A batch system may allow fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

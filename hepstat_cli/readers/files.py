@@ -19,7 +19,9 @@ from hepstat_cli.errors import InputError, UsageError, option
 MAX_BYTES = 512 * 2**20
 MAX_NESTING = 100
 
-FileKind = Literal["document", "workspace", "patch", "json", "root", "xml", "datacard", "hepdata", "table"]
+FileKind = Literal[
+    "document", "workspace", "patch", "json", "root", "xml", "datacard", "analysis", "hepdata", "table"
+]
 
 # False for a caller in Python, whose stdin is no input.
 MAY_READ_STDIN: ContextVar[bool] = ContextVar("may_read_stdin", default=True)
@@ -31,6 +33,7 @@ _MARKERS: dict[str, FileKind] = {
     "patches": "patch",
     "channels": "workspace",
     "dependent_variables": "hepdata",
+    "NormFactors": "analysis",
 }
 # A URL, and any object after the last colon of its path.
 _ADDRESS = re.compile(r"([A-Za-z][\w+.-]+://[^/]*/.*?)(?::(?!\d+/)([^:&=]+))?")
@@ -43,6 +46,8 @@ _HEPDATA = re.compile(
     rb"""|[,;\t] *"?([^,;\t\r\n"]{1,200}) (?:\+|LOW)[" ]*[,;\t] *"?\1 (?:-|HIGH)""",
     re.MULTILINE,
 )
+# Two of these keys at the start of a line mark an analysis, so that one of them can be misspelt.
+_ANALYSIS_KEY = re.compile(rb"""[\r\n][ {"']{0,8}(General|Regions|Samples|NormFactors|Systematics)["']? *:""")
 _CARD_COUNT = re.compile(rb"^[ \t]*[ijk]max[ \t]+(\d|\*)", re.MULTILINE)
 _CARD_ROWS = [re.compile(rb"^[ \t]*%s[ \t]" % word, re.MULTILINE) for word in (b"process", b"bin", b"rate")]
 
@@ -75,6 +80,8 @@ class InputFile:
             return next((kind for key, kind in _MARKERS.items() if key in self.fields), "json")
         if self._is_hepdata(head):
             return "hepdata"
+        if len(set(_ANALYSIS_KEY.findall(b"\n" + head))) > 1 and not self.is_archive:
+            return "analysis"
         if _XML_START.match(self.content):
             return "xml"
         head = head.replace(b"\r", b"\n")
@@ -143,8 +150,11 @@ def split_object(argument: str) -> tuple[str, str | None]:
     return argument, None
 
 
-def open_input(argument: str | None) -> InputFile:
-    """Open FILE, FILE:OBJECT, or stdin for "-" and `None`, and note its digest."""
+def open_input(argument: str | None, noted: bool = True) -> InputFile:
+    """Open FILE, FILE:OBJECT, or stdin for "-" and `None`, and note its digest.
+
+    `noted=False` is for a caller that has the digest, and spares reading a whole ROOT file for it.
+    """
     name, inside = split_object("-" if argument is None else argument)
     if name == "-":
         return _opened("stdin", _read_stdin(), None, inside)
@@ -157,7 +167,8 @@ def open_input(argument: str | None) -> InputFile:
         with path.open("rb") as stream:
             on_disk = path.is_file()
             if on_disk and (head := stream.peek(64)[:64]).startswith(_ROOT_MAGIC):
-                _hash_in_background(name, path)
+                if noted:
+                    _hash_in_background(name, path)
                 return InputFile(name, head, path, inside)
             if on_disk and path.stat().st_size > MAX_BYTES:
                 raise _too_large(name)

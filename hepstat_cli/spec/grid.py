@@ -11,6 +11,11 @@ from hepstat_cli.spec.workspace import Channel, Observation, Sample, Workspace
 Values = dict[str, float | str]
 
 
+def point_name(values: Values) -> str:
+    """The name of a point that was given none."""
+    return ",".join(f"{k}={v}" if isinstance(v, str) else f"{k}={v:.12g}" for k, v in values.items())
+
+
 class PointChannel(Spec, frozen=True):
     """A channel that a point changes. A name among `samples` stands for the background's sample."""
 

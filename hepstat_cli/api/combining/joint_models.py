@@ -26,6 +26,7 @@ _GROUPS: dict[str, tuple[type, ...]] = {
     "document": (reading.WorkspaceOptions,),
     "workspace": (reading.WorkspaceOptions,),
     "datacard": (reading.CardOptions,),
+    "analysis": (reading.AnalysisOptions,),
     "xml": (reading.CardOptions, reading.WorkspaceOptions),
 }
 _OF_OTHER_KINDS = (*reading.OF_TEMPLATES, reading.EventOptions, reading.ShapeOptions)

@@ -80,6 +80,11 @@ class CardOptions(TypedDict, total=False):
     poi_map: Annotated[Texts, Option("Scale the signals matching a glob by NAME.", "NAME=[CHANNEL/]PROCESS")]
 
 
+@declare.section("An analysis in a file")
+class AnalysisOptions(TypedDict, total=False):
+    no_cache: Annotated[bool, Option("Fill every histogram anew, and keep none.")]
+
+
 @declare.section("Events")
 class EventOptions(TypedDict, total=False):
     observable: Annotated[Texts, Option("Fit this branch or formula of events; up to 3 times.", "FORMULA")]
@@ -140,7 +145,7 @@ class ParameterOptions(TypedDict, total=False):
 
 class ReadingOptions(
     SampleOptions, TrialOptions, CountingOptions, TemplateOptions, RateOptions, WorkspaceOptions,
-    SignalOptions, CardOptions, EventOptions, ShapeOptions, ParameterOptions,
+    SignalOptions, CardOptions, AnalysisOptions, EventOptions, ShapeOptions, ParameterOptions,
 ):  # fmt: skip
     """How to read a model."""
 

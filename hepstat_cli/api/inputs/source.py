@@ -58,7 +58,7 @@ def read_file(file: InputFile | None, options: ReadingOptions) -> Document:
         document = document_in(file)
         allow_only(options, ("patch", "ignore_digest"), "to a hepstat document, whose model is already built")
         return finished(patched(document, options) if options["patch"] else document, options)
-    if file and kind in ("workspace", "xml", "datacard"):
+    if file and kind in ("workspace", "xml", "datacard", "analysis"):
         spec = read_described_model(file, options)
     elif "trials" in options or _is_table_of_trials(file, options):
         from hepstat_cli.api.inputs.trials import read_binned_trials
@@ -146,7 +146,11 @@ def document_in(file: InputFile) -> Document:
 
 
 def read_described_model(file: InputFile, options: ReadingOptions) -> ModelSpec:
-    """The model in a workspace, a top-level XML file or a datacard."""
+    """The model in a workspace, a top-level XML file, a datacard or an analysis."""
+    if file.kind == "analysis":
+        from hepstat_cli.api.inputs.analysis import read_analysis_model
+
+        return read_analysis_model(file, options)
     if file.kind == "datacard":
         return _read_card(file, options)
     if not options["patch"]:

@@ -94,11 +94,19 @@ def read_events(
     An observable with a list per event gives an entry for each element. An event that lacks the element
     which an observable picks, as in `Jet_pt[1]`, gives none.
     """
-    formulas = [_spelt_out(source, each) for each in (*observables, *weights, *([cut] if cut else []))]
+    formulas = [spelt_out(source, each) for each in (*observables, *weights, *([cut] if cut else []))]
     if lacking := missing_columns(source, formulas):
         close = get_close_matches(lacking[0], source.names(), 3)
         hint = f"did you mean {' or '.join(close)}?" if close else f"it has {listed(source.names())}"
         raise InputError(f"no branch or column {lacking[0]!r}", hint, source.where)
+    for span, values in slices(source, formulas):
+        with located(source.where):
+            entries = _entries(span, values, formulas, len(observables), bool(cut), source.where)
+        yield entries
+
+
+def slices(source: EventColumns, formulas: Sequence[Formula]) -> Iterator[tuple[range, dict[str, Any]]]:
+    """Some events at a time: their numbers, and a value for each name in these formulas without aliases."""
     tests = {name: sides for formula in formulas for name, sides in formula.text_tests.items()}
     origins = {name: _origin(source, name) for each in formulas for name in each.names if name not in tests}
     numbers, texts = [column for column, _ in origins.values()], [column for column, _ in tests.values()]
@@ -114,9 +122,7 @@ def read_events(
                 for name, (column, index) in origins.items():
                     with located(column):
                         values[name] = part[column] if index is None else jagged.element(part[column], index)
-                span = range(first + start, first + min(start + step, count))
-                entries = _entries(span, values, formulas, len(observables), bool(cut), source.where)
-            yield entries
+            yield range(first + start, first + min(start + step, count)), values
         first += count
 
 
@@ -124,7 +130,7 @@ def missing_columns(source: EventColumns, formulas: Sequence[Formula]) -> list[s
     """The columns that these formulas need and the events lack."""
     needed = [
         formula.text_tests[name][0] if name in formula.text_tests else _origin(source, name)[0]
-        for formula in (_spelt_out(source, each) for each in formulas)
+        for formula in (spelt_out(source, each) for each in formulas)
         for name in formula.names
     ]
     return [name for name in dict.fromkeys(needed) if not source.has(name)]
@@ -141,13 +147,13 @@ def in_columns(source: EventColumns, formula: Formula) -> Formula:
     """The formula without aliases, and with each column spelt as the source spells it."""
     names = source.names()
     spellings = {fold(name): quoted(name) for name in names}
-    text = _spelt_out(source, formula).substituted(
+    text = spelt_out(source, formula).substituted(
         lambda name: spellings.get(fold(name)) if name not in names and source.has(name) else None
     )
     return Formula(text)
 
 
-def _spelt_out(source: EventColumns, formula: Formula) -> Formula:
+def spelt_out(source: EventColumns, formula: Formula) -> Formula:
     """The formula without aliases. As in ROOT, a branch comes before an alias of its name."""
     texts = {name: f"({text})" for name, text in source.aliases.items() if not source.has(name)}
     for _ in range(len(texts) + 1):
@@ -171,7 +177,7 @@ def _entries(
         arrays = [formula(values) for formula in formulas]
         arrays = [each if jagged.is_jagged(each) else np.broadcast_to(each, len(span)) for each in arrays]
         if has_lists := any(map(jagged.is_jagged, arrays)):
-            arrays = _flattened(arrays, formulas, leading, has_cut, where)
+            arrays = flattened(arrays, formulas, leading, has_cut, where)
     except ValueError:
         raise InputError("lists of different lengths, such as jets and muons, are combined") from None
     keep = truth(arrays.pop()) if has_cut else None
@@ -191,7 +197,7 @@ def _entries(
     return SelectedEvents(arrays[:leading], arrays[leading:])
 
 
-def _flattened(
+def flattened(
     arrays: list[Any], formulas: list[Formula], leading: int, has_cut: bool, where: str
 ) -> list[Any]:
     """An entry for each element of the observables' lists."""

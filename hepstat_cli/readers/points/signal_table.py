@@ -17,7 +17,7 @@ from hepstat_cli.readers.templates.naming import DEFAULT_ROLES, LABELS, companio
 from hepstat_cli.readers.text.rows import Row
 from hepstat_cli.readers.text.table import TextTable, read_table
 from hepstat_cli.spec.conventions import POI
-from hepstat_cli.spec.grid import SignalGrid, Values
+from hepstat_cli.spec.grid import SignalGrid, Values, point_name
 from hepstat_cli.spec.workspace import Channel, Lumi, Modifier, NormFactor, Workspace
 from hepstat_cli.syntax.names import fold, require_matching
 
@@ -63,7 +63,7 @@ class _SignalTable:
         table, found = self.table, dict[str, tuple[Values, list[Row]]]()
         for row in table.rows:
             values = {table.header[column]: coordinate(table, row, column) for column in self.coordinates}
-            name = ",".join(f"{k}={v}" if isinstance(v, str) else f"{k}={v:.12g}" for k, v in values.items())
+            name = point_name(values)
             if self.named is not None and not (name := row.cells[self.named]):
                 raise table.fault(row, self.named, "no value", "name the point in every row")
             known, rows = found.setdefault(name, (values, []))

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from hepstat_cli.errors import InputError
-from hepstat_cli.readers.files import MAX_NESTING, InputFile, open_input, read_stream
+from hepstat_cli.readers.files import InputFile, open_input, read_stream
 from hepstat_cli.readers.text.rows import DELIMITERS, Row, is_comment, looks_numeric, split_lines
 from hepstat_cli.readers.text.table import TextTable, parse_table
 
@@ -126,49 +126,23 @@ def _member(file: InputFile, name: str) -> InputFile:
 
 
 def _yaml(file: InputFile) -> list[dict[str, Any]]:
-    """The documents that are mappings, with every scalar as text.
+    """The documents that are mappings, with every scalar as text."""
+    from hepstat_cli.readers.text.yaml_values import yaml_documents
 
-    They are built from the parser's events: that is faster than `yaml.load`, and bounds depth and aliases.
-    """
-    import yaml
+    def scalar(event: Any) -> str | None:
+        text: str = event.value
+        return text if event.style else _PLAIN_WORDS.get(text, text)
 
-    items: list[Any] = []
-    # For each open list or mapping: its anchor, the count of values before it, and the items around it.
-    outer: list[tuple[str | None, int, list[Any]]] = []
-    anchors: dict[str | None, tuple[Any, int]] = {}
-    count = 0
-    try:
-        for event in yaml.parse(file.text(), getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-            if (count := count + 1) > MAX_YAML_VALUES or len(outer) > MAX_NESTING:
-                raise InputError(f"past the limit of {MAX_YAML_VALUES} values or {MAX_NESTING} levels")
-            if isinstance(event, yaml.ScalarEvent):
-                items.append(event.value if event.style else _PLAIN_WORDS.get(event.value, event.value))
-                anchors[event.anchor] = items[-1], 0
-            elif isinstance(event, yaml.CollectionStartEvent):
-                outer.append((event.anchor, count, items))
-                items = []
-            elif isinstance(event, yaml.CollectionEndEvent):
-                is_list = isinstance(event, yaml.SequenceEndEvent)
-                whole = items if is_list else _mapping(items, event.start_mark)
-                anchor, start, items = outer.pop()
-                items.append(whole)
-                anchors[anchor] = whole, count - start
-            elif isinstance(event, yaml.AliasEvent):
-                if event.anchor not in anchors:
-                    raise InputError(f"the alias *{event.anchor} has no anchor before it")
-                items.append(anchors[event.anchor][0])
-                count += anchors[event.anchor][1]
-    except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "a control character")
-        place = file.name + (f": line {mark.line + 1}" if mark else "")
-        raise InputError(f"not valid YAML ({problem})", place=place) from None
-    return [each for each in items if isinstance(each, dict)]
+    documents = yaml_documents(file, scalar, lambda _, items: items, _mapping, MAX_YAML_VALUES)
+    return [each for each in documents if isinstance(each, dict)]
 
 
-def _mapping(items: list[Any], end: Any) -> dict[str, Any]:
+def _mapping(start: Any, items: list[Any]) -> dict[str, Any]:
     keys = items[::2]
     if not all(isinstance(key, str) and key != "<<" for key in keys) or len(set(keys)) < len(keys):
-        raise InputError("keys must be plain names, once each", place=f"before line {end.line + 1}")
+        raise InputError(
+            "keys must be plain names, once each", place=f"from line {start.start_mark.line + 1}"
+        )
     return {key: value for key, value in zip(keys, items[1::2], strict=True) if value is not None}
 
 

@@ -1,0 +1,1 @@
+"""An analysis in one file: the configuration of cabinetry, with additions."""

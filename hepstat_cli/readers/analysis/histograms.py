@@ -1,0 +1,217 @@
+"""The histograms of an analysis: from the cache, or else from their files, in parallel."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from hepstat_cli import journal
+from hepstat_cli.errors import InputError, listed, located
+from hepstat_cli.parallel.map import parallel_map
+from hepstat_cli.readers.analysis.cache import Cache, signature
+from hepstat_cli.readers.analysis.entries import Text, nearest
+from hepstat_cli.readers.analysis.records import WARNINGS, Filled, Note
+from hepstat_cli.readers.analysis.requests import Filling, Request
+from hepstat_cli.readers.files import InputFile, exists, open_input, split_object, without_secrets
+from hepstat_cli.readers.histogram import Histogram, total
+from hepstat_cli.readers.linked import folder_of, in_order_of_bins
+
+MAX_FILES = 100_000
+# Of one tree's histograms, the cache keeps those in use and so many older ones.
+_KEPT_UNUSED = 5000
+_ALTERNATIVES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+
+class _Source(Struct, frozen=True):
+    """What one pass reads: a tree of a file, or its stored histograms."""
+
+    name: str
+    tree: Text | None
+    is_stored: bool
+
+
+# A stored histogram's path in its file or else the path of the events, and the filling.
+_Wish = tuple[Text, Filling]
+
+
+class Histograms:
+    """The histograms that the analysis in the file `owner` requests. Paths start from its folder."""
+
+    def __init__(self, owner: InputFile, cache: Cache) -> None:
+        self._owner, self._cache = owner, cache
+        self._files: dict[str, tuple[list[str], str | None]] = {}
+        self._states: dict[str, tuple[int, ...]] = {}
+        self._names: dict[tuple[int, ...], str] = {}
+        self._digests: dict[str, str] = {}
+        self._loaded: dict[Request, Histogram] = {}
+
+    def __getitem__(self, request: Request) -> Histogram:
+        return self._loaded[request]
+
+    def load(self, requests: Iterable[Request], of_data: bool = False) -> None:
+        """Make these histograms ready. Of data, the cache keeps only what this analysis last asked for."""
+        wishes: dict[_Source, dict[str, _Wish]] = {}
+        shares: dict[Request, dict[tuple[_Source, str], None]] = {}
+        for request in dict.fromkeys(requests):
+            shares[request] = {}
+            for source, wish in self._sources(request):
+                wishes.setdefault(source, {}).setdefault(key := _key(wish, source.is_stored), wish)
+                # A file that is named twice counts once.
+                shares[request][source, key] = None
+        self._note_digests([source.name for source in wishes])
+        found = self._filled(wishes, of_data)
+        noted: dict[Note, dict[str, None]] = {}
+        for request, own in shares.items():
+            parts = []
+            for source, key in own:
+                inside = wishes[source][key][0] if source.is_stored else source.tree
+                name, each = without_secrets(source.name), found[source][key]
+                where = f"{name}:{inside}" if inside else name
+                parts.append(Histogram(where, each.values, each.variances, each.axes, each.labels, file=name))
+                for note in each.notes:
+                    noted.setdefault(note, {})[where] = None
+            self._loaded[request] = parts[0] if len(parts) == 1 else _sum(parts, request.paths[0].place)
+        for note, places in noted.items():
+            journal.warn(note, WARNINGS[note], listed(places, 6))
+
+    def _sources(self, request: Request) -> Iterator[tuple[_Source, _Wish]]:
+        for path in request.paths:
+            if path not in self._files:
+                self._files[path] = self._named_by(path)
+            names, inside = self._files[path]
+            if inside is None and not (request.filling.variable and request.filling.edges):
+                cause = f"{without_secrets(path)} names events, which need the region's Variable and Binning"
+                raise path.fault(cause, "a stored histogram is named as FILE:OBJECT")
+            for name in names:
+                if inside is None:
+                    yield _Source(name, request.tree, False), (path, request.filling)
+                else:
+                    yield _Source(name, None, True), (Text.at(inside, path.place), request.filling)
+
+    def _named_by(self, path: Text) -> tuple[list[str], str | None]:
+        """The files that a path names, with any globs and {a,b} in it, and the object after its colon."""
+        if "://" in path:
+            address, inside = split_object(str(path))
+            return [address], inside
+        folder = folder_of(self._owner)
+        # Unlike pathlib, os.path does not raise for an unknown user.
+        written = os.path.expanduser(path)  # noqa: PTH111
+        front, inside = (written, None) if exists(str(folder / written)) else _split(written)
+        if exists(str(folder / front)):
+            matches = [front]
+        else:
+            globs = (glob.glob(each, root_dir=folder) for each in _alternatives(front, path))  # noqa: PTH207
+            matches = sorted({match for each in globs for match in each})
+        if not matches:
+            wanted = folder / front
+            beside = [each.name for each in wanted.parent.glob("*")] if exists(str(wanted.parent)) else []
+            raise path.fault(f"there is no file {str(wanted)[:300]}", nearest(wanted.name, sorted(beside)))
+        return [self._one_name(folder / each, path) for each in matches], inside
+
+    def _one_name(self, file: Path, path: Text) -> str:
+        """The first name under which a file was met."""
+        if not file.is_file():
+            raise path.fault(f"{file} is not a file", f"for those in a folder, write {file.name}/*.root")
+        name = self._names.setdefault(state := signature(file), "./-" if str(file) == "-" else str(file))
+        self._states[name] = state
+        return name
+
+    def _note_digests(self, names: list[str]) -> None:
+        new = [name for name in dict.fromkeys(names) if name in self._states and name not in self._digests]
+        with ThreadPoolExecutor(4) as pool:
+            digests = pool.map(lambda name: self._cache.digest(Path(name), self._states[name]), new)
+            self._digests |= zip(new, digests, strict=True)
+        journal.current().inputs |= {name: self._digests[name].__str__ for name in new}
+
+    def _record(self, source: _Source, of_data: bool) -> tuple[str, ...] | None:
+        """The cache's key for a source. A remote file has no digest, and so no record."""
+        if source.name not in self._digests:
+            return None
+        owner = str(Path(self._owner.name).resolve()) if of_data else ""
+        return (
+            self._digests[source.name],
+            "stored" if source.is_stored else f"tree {source.tree or ''}",
+            owner,
+        )
+
+    def _filled(
+        self, wishes: dict[_Source, dict[str, _Wish]], of_data: bool
+    ) -> dict[_Source, dict[str, Filled]]:
+        found: dict[_Source, dict[str, Filled]] = {}
+        missing: dict[_Source, dict[str, _Wish]] = {}
+        for source, own in wishes.items():
+            record = self._record(source, of_data)
+            found[source] = (record and self._cache.read(record, dict[str, Filled])) or {}
+            lacking = {key: wish for key, wish in own.items() if key not in found[source]}
+            if lacking or (of_data and len(found[source]) > len(own)):
+                missing[source] = lacking
+        tasks = [(source, list(own.values())) for source, own in missing.items() if own]
+        _prepare(tasks)
+        results = parallel_map(_read, None, tasks, "files")
+        for source, own in missing.items():
+            every = found[source] | dict(zip(own, next(results) if own else (), strict=True))
+            if source.name in self._states and signature(Path(source.name)) != self._states[source.name]:
+                raise InputError("the file changed while it was being read", place=source.name)
+            older = [] if of_data else [key for key in every if key not in wishes[source]][-_KEPT_UNUSED:]
+            found[source] = {key: every[key] for key in (*older, *wishes[source])}
+            if record := self._record(source, of_data):
+                self._cache.write(record, found[source])
+        # Let the map end, which frees its workers.
+        next(results, None)
+        return found
+
+
+def _split(path: str) -> tuple[str, str | None]:
+    front, colon, inside = path.rpartition(":")
+    return (front, inside) if colon and front else (path, None)
+
+
+def _alternatives(pattern: str, path: Text) -> list[str]:
+    """The pattern with each choice among {a,b}, as a shell makes them."""
+    found = [""]
+    for number, piece in enumerate(_ALTERNATIVES.split(pattern)):
+        found = [front + each for front in found for each in (piece.split(",") if number % 2 else [piece])]
+        if len(found) > MAX_FILES:
+            raise path.fault(f"it names more than the limit of {MAX_FILES} files")
+    return found
+
+
+def _key(wish: _Wish, is_stored: bool) -> str:
+    """All that a histogram depends on, besides its file and tree."""
+    path, filling = wish
+    return repr((path, filling.squares, filling.hidden) if is_stored else filling)
+
+
+def _prepare(tasks: list[tuple[_Source, list[_Wish]]]) -> None:
+    """Parse the expressions before any file is read, and so that each worker need not."""
+    if tasks:
+        from hepstat_cli.readers.analysis.expressions import formula_of
+
+        fillings = (filling for source, own in tasks if not source.is_stored for _, filling in own)
+        for text in dict.fromkeys(text for each in fillings for text in each.expressions.values()):
+            formula_of(text)
+
+
+def _read(_: None, task: tuple[_Source, list[_Wish]]) -> list[Filled]:
+    from hepstat_cli.readers.analysis.filling import fill_all, read_stored
+
+    source, wishes = task
+    with located(wishes[0][0].place):
+        file = open_input(source.name, noted=False)
+    if source.is_stored:
+        return read_stored(file, wishes)
+    return fill_all(file, source.tree, [filling for _, filling in wishes])
+
+
+def _sum(parts: list[Histogram], place: str) -> Histogram:
+    with located(place):
+        for each in parts[1:]:
+            in_order_of_bins(each, parts[0])
+    has_squares = any(each.variances is not None for each in parts)
+    squares = total(each.variances or list(map(abs, each.values)) for each in parts) if has_squares else None
+    return replace(parts[0], values=total(each.values for each in parts), variances=squares)
