@@ -21,19 +21,26 @@ _BATCH_NUMBERS = 100_000
 
 
 class BinMeans:
-    """One formula in the bins of one channel. The last of `formulas` is that one, and may use the others."""
+    """One formula in the bins of one channel, as a group of quantities from the entry `first` on.
 
-    def __init__(self, formulas: dict[str, Formula], inputs: dict[str, int], edges: list[float]) -> None:
+    The last of `formulas` is that one, and may use the others.
+    """
+
+    def __init__(
+        self, formulas: dict[str, Formula], inputs: dict[str, int], edges: list[float], first: int
+    ) -> None:
         self.formulas, self.inputs = formulas, inputs
+        self.entries = first + np.arange(len(edges) - 1)
+        self.arguments = np.array(list(inputs.values()), dtype=np.intp)[:, None].repeat(len(self.entries), 1)
         self.low, self.high = np.array(edges[:-1]), np.array(edges[1:])
         self._varies = any("bin.x" in formula.names for formula in formulas.values())
 
     @np.errstate(all="ignore")
-    def evaluate(self, x: Array, with_derivatives: bool) -> list[Dual]:
-        """The mean in each bin, for the points `x` (n, P)."""
+    def evaluate(self, z: Array, with_derivatives: bool) -> Dual:
+        """The mean in each bin, (n, bins)."""
         numbers, bins = list(self.inputs.values()), len(self.low)
         # Toys often share the values that matter here, and these may all be held.
-        values, copies = _distinct_rows(x[:, numbers])
+        values, copies = _distinct_rows(z[:, numbers])
         cells, panels = np.arange(len(values) * bins), 1
         means, _ = self._by_rule(values, cells, panels, with_derivatives)
         while self._varies and len(cells) and panels < _MOST_PANELS:
@@ -43,13 +50,10 @@ class BinMeans:
             for key, mean in finer.items():
                 means[key][cells] = mean
             cells = cells[np.any(moved, axis=0)]
-        by_bin = {key: mean.reshape(-1, bins).T[:, copies] for key, mean in means.items()}
+        by_bin = {key: mean.reshape(-1, bins)[copies] for key, mean in means.items()}
         first = {key: each for key, each in by_bin.items() if isinstance(key, int)}
         second = {key: each for key, each in by_bin.items() if isinstance(key, tuple)}
-        return [
-            Dual(value, {i: each[k] for i, each in first.items()}, {i: each[k] for i, each in second.items()})
-            for k, value in enumerate(by_bin[None])
-        ]
+        return Dual(by_bin[None], first, second)
 
     def _by_rule(
         self, values: Array, cells: Any, panels: int, with_derivatives: bool
@@ -64,9 +68,9 @@ class BinMeans:
             low, high = self.low[bins, None], self.high[bins, None]
             known: dict[str, Any] = {"bin.x": low + shares * (high - low), "bin.low": low, "bin.high": high}
             known["bin.centre"] = (low + high) / 2
-            for column, (name, number) in enumerate(self.inputs.items()):
+            for column, name in enumerate(self.inputs):
                 value = values[rows, column, None]
-                known[name] = Dual.variable(value, number) if with_derivatives else value
+                known[name] = Dual.variable(value, column) if with_derivatives else value
             for name, formula in self.formulas.items():
                 known[name] = formula(known)
             f = Dual.of(known[name])

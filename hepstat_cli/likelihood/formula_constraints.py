@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.likelihood.constraints import Constraints
-from hepstat_cli.likelihood.derived import Chain, Derived
+from hepstat_cli.likelihood.derived import Chain, Derived, Slopes
 from hepstat_cli.likelihood.joining import joined
 from hepstat_cli.likelihood.parameter_table import Parameter, apply_settings, tabulate
 from hepstat_cli.likelihood.product import Likelihood
@@ -20,7 +20,6 @@ from hepstat_cli.likelihood.structure import CONSTANT, PROPORTIONAL, ChannelStru
 from hepstat_cli.likelihood.term import Derivatives, Deviance, Prediction, Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.covariance import Covariance
-from hepstat_cli.numerics.dual import Dual
 from hepstat_cli.numerics.hessian import Block
 from hepstat_cli.spec.config import Config, FormulaConstraint
 from hepstat_cli.syntax.formula import Formula, parse_formulas
@@ -90,8 +89,8 @@ class FormulaTerm(Term):
         self.columns = self._chain.parameters
         self._line: tuple[Array, Array] | None = None
         # Regularisation is linear, and one product of matrices is far cheaper than a formula for each bin.
-        values, slopes, duals = self._evaluate(np.ones((1, size)))
-        if not any(each.second for each in duals) and all(self._is_linear(_key(each)) for each in specs):
+        values, slopes, at = self._evaluate(np.ones((1, size)))
+        if at and not len(at.second[0]) and all(self._is_linear(_key(each)) for each in specs):
             self._line = values - slopes.sum(axis=2), slopes
 
     def _is_linear(self, key: str) -> bool:
@@ -105,25 +104,26 @@ class FormulaTerm(Term):
             return values
         return self._derived.evaluate(x, False)[0][:, self._rows]
 
-    def _evaluate(self, x: Array) -> tuple[Array, Array, list[Dual]]:
-        """The formulas, their slopes (n or 1, K, columns), and their curvatures within dual numbers."""
+    def _evaluate(self, x: Array) -> tuple[Array, Array, Slopes | None]:
+        """The formulas, their slopes (n or 1, K, columns), and what gives their curvatures."""
         if self._line:
-            return self.values(x), self._line[1], []
-        values, duals = self._derived.evaluate(x, True)
-        return values[:, self._rows], self._chain.slopes(duals, len(x)), duals
+            return self.values(x), self._line[1], None
+        values, at = self._derived.evaluate(x, True)
+        assert at is not None
+        return values[:, self._rows], self._chain.slopes(at), at
 
     def nll(self, x: Array, data: TermData, fixed: Mask) -> Array:
         return self._gaussians.nll(self.values(x), data[0])
 
     def add_derivatives(self, total: Derivatives, x: Array, data: TermData, fixed: Mask, exact: bool) -> None:
-        values, slopes, duals = self._evaluate(x)
+        values, slopes, at = self._evaluate(x)
         first, second = np.zeros((2, *values.shape))
         self._gaussians.add_derivatives(values, data[0], first, second)
         total.nll += self._gaussians.nll(values, data[0])
         total.gradient[:, self.columns] += (first[:, None] @ slopes)[:, 0]
         corner = slopes.transpose(0, 2, 1) @ (second[..., None] * slopes)
-        if exact and duals:
-            self._chain.add_curvature(corner, first, duals)
+        if exact and at:
+            self._chain.add_curvature(corner, first, at)
         total.hessian.blocks.append(Block(self.columns, corner))
 
     def offset(self, data: TermData) -> float:

@@ -45,6 +45,14 @@ class Block(Struct, frozen=True):
         )
         return Block(self.columns, some(self.corner), bins)
 
+    def among_columns(self) -> Array:
+        """Its whole share of the Hessian there, (n, G, G)."""
+        if self.bins is None:
+            assert self.corner is not None
+            return self.corner
+        gram = _gram(self.bins.weight, self.bins.jacobian)
+        return gram if self.corner is None else gram + self.corner
+
 
 class Eliminated(Struct, frozen=True):
     """A block's own parameters after elimination. With L·Lᵀ their Hessian and X their coupling to columns:"""
@@ -93,7 +101,7 @@ class Hessian(Struct, dict=True, eq=False):
         full[:, range(size), range(size)] = self.diagonal
         for block in self.blocks:
             columns = block.columns
-            full[:, columns[:, None], columns] += _corner(block)
+            full[:, columns[:, None], columns] += block.among_columns()
             if bins := block.bins:
                 inner, cross = _own_terms(bins)
                 full[:, bins.own[:, None], bins.own] += inner
@@ -116,7 +124,7 @@ class Hessian(Struct, dict=True, eq=False):
         schur = _diagonal_matrices(diagonal[:, self.shared])
         parts = []
         for block in self.blocks:
-            at, corner = self._place(block), _corner(block)
+            at, corner = self._place(block), block.among_columns()
             if block.bins and len(own := block.bins.own):
                 inner, cross = _own_terms(block.bins)
                 inner[:, range(len(own)), range(len(own))] += np.where(own < 0, 1.0, diagonal[:, own])
@@ -202,14 +210,6 @@ def _diagonal_matrices(diagonal: Array) -> Array:
 def _gram(weight: Array, jacobian: Array) -> Array:
     root = np.sqrt(weight)[..., None] * jacobian
     return root.mT @ root
-
-
-def _corner(block: Block) -> Array:
-    if block.bins is None:
-        assert block.corner is not None
-        return block.corner
-    gram = _gram(block.bins.weight, block.bins.jacobian)
-    return gram if block.corner is None else gram + block.corner
 
 
 def _own_terms(bins: BinTerms) -> tuple[Array, Array]:

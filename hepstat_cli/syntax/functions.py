@@ -49,6 +49,21 @@ def _gaus(x: Any, mean: Any = 0.0, sigma: Any = 1.0, is_normalised: Any = 0.0) -
     return np.exp(-0.5 * pull * pull) / chosen(truth(is_normalised), area, 1.0)
 
 
+def _smooth_step(x: Any) -> Any:
+    """S(x) = (15x − 10x³ + 3x⁵)/8 within ±1, and the sign of x beyond."""
+    inside = np.minimum(np.maximum(x, -1.0), 1.0)
+    square = inside * inside
+    return inside * (1.875 + square * (0.375 * square - 1.25))
+
+
+def _log_normal(theta: Any, *sizes: Any) -> Any:
+    """A datacard's lnN: κ^θ, or a factor that is `down` at θ = −1 and `up` at +1."""
+    down, up = np.log(sizes[0]), np.log(sizes[-1])
+    if len(sizes) == 1:
+        return np.exp(theta * up)
+    return np.exp(0.5 * theta * (up - down + _smooth_step(2 * theta) * (up + down)))
+
+
 _SYNONYMS = {"fabs": "abs", "absolute": "abs", "power": "pow", "minimum": "min", "maximum": "max"}
 _SYNONYMS |= {"num": "len", "lngamma": "lgamma"}
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -65,6 +80,8 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], Sequence[int]]] = {
     "freq": (lambda x: _erfc(-x / math.sqrt(2)) / 2, [1]),
     "lgamma": (_log_gamma, [1]),
     "gaus": (_gaus, [1, 2, 3, 4]),
+    "lnn": (_log_normal, [2, 3]),
+    "smoothstep": (_smooth_step, [1]),
     "sign": (lambda size, sign: chosen(sign < 0, -np.absolute(size), np.absolute(size)), [2]),
     "atan2": (np.arctan2, [2]),
     "hypot": (np.hypot, [2]),

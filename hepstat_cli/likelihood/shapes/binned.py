@@ -12,6 +12,7 @@ from hepstat_cli.likelihood.shapes.gaps import open_bins
 from hepstat_cli.likelihood.shapes.nodes.base import Outline, ShapeArguments
 from hepstat_cli.likelihood.shapes.positivity import EdgePenalty
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable
+from hepstat_cli.likelihood.shapes.rates import through_rate_products
 from hepstat_cli.likelihood.shapes.term import (
     Contribution,
     Mixture,
@@ -147,6 +148,7 @@ class CountTerm(BinnedShapeTerm):
             return _deviance(data[0], mean)
         return edge.value + edge.rescue(mean, data[0])[0] + _deviance(data[0], mean)
 
+    @through_rate_products
     def add_derivatives(self, total: Derivatives, x: Array, data: TermData, fixed: Mask, exact: bool) -> None:
         columns, mixture = self.columns(fixed), self.mixture(scope := self.scope(x, fixed, 1 + exact))
         mean, jacobian, edge = mixture.value(), mixture.jacobian(columns), self._edge(scope, data)

@@ -14,6 +14,7 @@ from hepstat_cli.likelihood.shapes.conditions import Conditions, typical_values
 from hepstat_cli.likelihood.shapes.defaults import assign_drivers, fill_in_defaults
 from hepstat_cli.likelihood.shapes.envelopes import envelopes_in, with_members
 from hepstat_cli.likelihood.shapes.events import FINEST, EventTerm
+from hepstat_cli.likelihood.shapes.rates import with_rate_products
 from hepstat_cli.likelihood.shapes.term import (
     Contribution,
     Namespace,
@@ -56,6 +57,7 @@ def build(spec: ParametricModel) -> Likelihood:
         components = [each for own in by_channel for each in own]
         # Guesses and searches see a conditional column as a constant.
         derived |= {name: Formula(repr(value)) for name, value in typical.items()}
+    derived = with_rate_products(derived)
     names = list(dict.fromkeys(name for formula in formulas for name in parameters_in(formula, derived)))
     if not names:
         raise InputError("the model has no parameters")

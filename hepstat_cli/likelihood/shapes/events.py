@@ -18,6 +18,7 @@ from hepstat_cli.likelihood.shapes.gaps import even_edges, open_bins, pieces_of,
 from hepstat_cli.likelihood.shapes.nodes.base import ShapeArguments
 from hepstat_cli.likelihood.shapes.positivity import EdgePenalty, negative_minima
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Pieces, inside, side_by_side
+from hepstat_cli.likelihood.shapes.rates import through_rate_products
 from hepstat_cli.likelihood.shapes.sampler import GridSampler, Sampler, mixed
 from hepstat_cli.likelihood.shapes.term import (
     Contribution,
@@ -101,6 +102,7 @@ class EventTerm(ShapeTerm):
             nll -= _weighted_sum(np.log(intensity), weights)
         return nll
 
+    @through_rate_products
     def add_derivatives(self, total: Derivatives, x: Array, data: TermData, fixed: Mask, exact: bool) -> None:
         at, columns = _Intensity(self, self.scope(x, fixed, 1 + exact)), self.columns(fixed)
         excess, edge = at.excess(data), at.edge(data)

@@ -16,6 +16,7 @@ from hepstat_cli.likelihood.shapes.gaps import Gaps, integrals_outside
 from hepstat_cli.likelihood.shapes.nodes import make_node
 from hepstat_cli.likelihood.shapes.nodes.base import ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Windows
+from hepstat_cli.likelihood.shapes.rates import RateProduct, RateProducts
 from hepstat_cli.likelihood.structure import ChannelStructure, SampleStructure, powers_in
 from hepstat_cli.likelihood.term import Derivatives, Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
@@ -152,6 +153,14 @@ def parameters_in(formula: Formula, derived: Mapping[str, Formula]) -> Iterator[
                 yield name
 
 
+def _rate_products(components: Sequence[Contribution], derived: Mapping[str, Formula]) -> RateProducts | None:
+    others = {name: each for name, each in derived.items() if not isinstance(each, RateProduct)}
+    formulas = (each for component in components for each in component.formulas.values())
+    names = dict.fromkeys(name for each in formulas for name in parameters_in(each, others))
+    products = {name: each for name in names if isinstance(each := derived.get(name), RateProduct)}
+    return RateProducts(products, [name for name in names if name not in products]) if products else None
+
+
 # A channel without its data: its name, its components, and what the names in their formulas mean.
 ShapeChannel = tuple[str, Sequence[Contribution], Namespace]
 
@@ -168,6 +177,7 @@ class ShapeTerm(Term):
         self.name, self.components, self.namespace = channel
         self.windows, self.gaps = self.components[0].node.windows, self.components[0].gaps
         self._columns = self.namespace.behind(each for c in self.components for each in c.formulas.values())
+        self.rate_products = _rate_products(self.components, self.namespace.derived)
 
     @abstractmethod
     def expected_spec(self, x: Array) -> ChannelData:
@@ -187,9 +197,12 @@ class ShapeTerm(Term):
 
     def structure(self) -> list[ChannelStructure]:
         samples, filled, namespace = [], np.ones(self.cells if self.is_counted else 1, bool), self.namespace
+        in_rates = (
+            {namespace.numbers[name] for name in rates.names} if (rates := self.rate_products) else set()
+        )
         for each in self.components:
             used, shaping = (namespace.behind(f.values()) for f in (each.formulas, each.shape_formulas))
-            scaling = set(used.tolist()) - set(shaping.tolist())
+            scaling = set(used.tolist()) - set(shaping.tolist()) - in_rates
             powers = {
                 number: powers_in(each.events, name, namespace.derived)
                 for name, number in namespace.numbers.items()

@@ -20,8 +20,7 @@ from hepstat_cli.numerics.arrays import Array, Index
 from hepstat_cli.numerics.hessian import BinTerms, Block
 
 if TYPE_CHECKING:
-    from hepstat_cli.likelihood.derived import Chain
-    from hepstat_cli.numerics.dual import Dual
+    from hepstat_cli.likelihood.derived import Chain, Slopes
 
 # An additive width |F|·error has no slope at F = 0, so F stays this far from it.
 _NEARLY_ZERO = 1e-10
@@ -64,8 +63,8 @@ class YieldBlock(Struct, frozen=True):
 class YieldsAt:
     """A block at one batch of points. `mean` is ν, (n, C·B)."""
 
-    def __init__(self, block: YieldBlock, z: Array, duals: list["Dual"]) -> None:
-        self.block, self.duals, self.count = block, duals, len(z)
+    def __init__(self, block: YieldBlock, z: Array, derived: "Slopes | None") -> None:
+        self.block, self.derived, self.count = block, derived, len(z)
         self.factors, self.morph = block.factors.at(z), block.morph.at(z)
         self.factor = self.factors.value.reshape(len(z), *block.morph.nominal.shape[:2], 1)
         slots = block.slots
@@ -209,11 +208,12 @@ class YieldsAt:
         chain = self.block.chain
         if chain is None:
             return Block(self.block.columns, corner, bins), diagonal
-        slopes = chain.slopes(self.duals, self.count)
+        assert self.derived is not None
+        slopes = chain.slopes(self.derived)
         cross = None
         if corner is not None and bins.cross is not None:
             corner = chain.pull(chain.pull(corner, slopes).mT, slopes)
-            chain.add_curvature(corner, (slope[:, None] @ bins.jacobian)[:, 0], self.duals)
+            chain.add_curvature(corner, (slope[:, None] @ bins.jacobian)[:, 0], self.derived)
             cross = chain.pull(bins.cross, slopes)
         bins = BinTerms(
             bins.weight, chain.pull(bins.jacobian, slopes), bins.own, bins.own_jacobian, cross, bins.inner

@@ -98,9 +98,9 @@ class TemplateTerm(Term):
 
     def yields_at(self, x: Array, with_derivatives: bool = False) -> Iterator[YieldsAt]:
         """Each block at the points `x`."""
-        quantities, duals = self.derived.evaluate(x, with_derivatives) if self.derived else (x[:, :0], [])
+        quantities, slopes = self.derived.evaluate(x, with_derivatives) if self.derived else (x[:, :0], None)
         z = np.concatenate([x, quantities, np.ones((len(x), 1))], axis=1)
-        return (YieldsAt(block, z, duals) for block in self.blocks)
+        return (YieldsAt(block, z, slopes) for block in self.blocks)
 
     def means(self, x: Array) -> Array:
         """ν, (n, bins). Samples with negative yields can make it negative."""

@@ -8,6 +8,7 @@ from hepstat_cli.errors import InputError
 from hepstat_cli.likelihood.templates import layout
 from hepstat_cli.numerics.covariance import Covariance, Eigendecomposition
 from hepstat_cli.numerics.hessian import Block, Hessian
+from hepstat_cli.syntax.formula import Formula
 
 CASES = [(seed, extended) for seed in range(4) for extended in (False, True)]
 
@@ -86,6 +87,29 @@ def test_an_exponential_rate_has_a_corner():
     x = np.array([[0, -2.0], [0, -0.01], [0, 0.3]])
     assert_allclose(likelihood.counts.means(x)[:, 0], 10 * np.array([0.95**2, 0.95**0.01, 1.3**0.3]))
     assert_derivatives(likelihood, np.vstack([x, [1, 4e-4]]), 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_formulas_of_one_form_for_every_bin_equal_the_twin_and_have_true_derivatives(seed, packing):
+    spec, rng = random_workspace(seed), np.random.default_rng(seed)
+    derived = {"line": "1.5e0 + 0.25*a", "root": "sqrt(a - 50)"}
+    for channel in spec["channels"]:
+        names = [f"{channel['name']}_{b}" for b in range(len(channel["samples"][0]["data"]))]
+        for name in names:
+            one, other = rng.choice(["a", "b", "line"], 2)
+            derived[f"tf_{name}"] = f"{rng.uniform(0.5, 1):.3f}*{one}*{other} + where(a > 60, root, .1)"
+            derived[name] = f"tf_{name}**2 * {rng.uniform(1, 2):.3f}**own_{name} / line"
+        channel["samples"][-1]["modifiers"].append(modifier("bins", "binfactors", names))
+    spec["measurements"][0]["config"]["derived"] = derived
+    likelihood = compiled(spec)
+    x = points(likelihood, seed)
+    ours = [likelihood.twice_nll(nll, likelihood.observed) for nll in likelihood.nll(x, likelihood.observed)]
+    for row, found in zip(x, ours, strict=True):
+        values = named(likelihood, row)
+        for name, text in derived.items():
+            values[name] = float(Formula(text)(values))
+        assert found == pytest.approx(twin.twice_nll(spec, values), rel=1e-11)
+    assert_derivatives(likelihood, x, 2e-4)
 
 
 def test_derivatives_where_a_normalisation_is_zero():
