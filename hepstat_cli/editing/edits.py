@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from hepstat_cli import journal
+from hepstat_cli.editing.bin_factors import as_families
 from hepstat_cli.editing.parts import Editable, parameter_names, sample_names, sharing_samples
 from hepstat_cli.editing.rebin import at_edges, best_cuts, every_nth, rebin
 from hepstat_cli.editing.rename import (
@@ -104,6 +105,7 @@ class ModelEdits(Struct, frozen=True):
     def _rebinned(self, workspace: Workspace) -> Workspace:
         channels = {channel.name: channel for channel in workspace.channels}
         ways = {name: way for at, way in self.binnings for name in require_matching(at, channels, "channel")}
+        workspace = as_families(workspace, ways)
         searched = [name for name, way in ways.items() if way == "auto"]
         cuts = best_cuts(workspace, searched, self.least_events) if searched else {}
         with in_option("rebin"):

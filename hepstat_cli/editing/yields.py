@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.editing import parts
+from hepstat_cli.editing.bin_factors import as_families
 from hepstat_cli.errors import UsageError, in_option, listed, option
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.workspace import (
@@ -91,6 +92,7 @@ def scale_luminosity(workspace: Workspace, factor: float, shrink_errors: bool) -
 
     Relative errors stay, unless `shrink_errors`: simulated samples and sidebands then grow by the factor too.
     """
+    workspace = as_families(workspace) if shrink_errors else workspace
     error_factor = math.sqrt(factor) if shrink_errors else factor
     key = "luminosity", factor, error_factor
     scaled = parts.map_samples(workspace, lambda _, sample: parts.scaled(sample, factor, error_factor), key)

@@ -26,6 +26,11 @@ def family_of(name: str) -> str:
     return split_index(name)[0]
 
 
+def stem_of(name: str) -> str:
+    """The name of a per-bin parameter's bins together: `NAME` for `NAME[i]`, or ROOT's `NAME_bin_i`."""
+    return re.sub(r"(?<=.)_bin_\d+$", "", family_of(name))
+
+
 def renamed(name: str, new_names: Mapping[str, str]) -> str:
     """The new name of `name`, if it has one. The bins `NAME[i]` follow `NAME`."""
     family, index = split_index(name)

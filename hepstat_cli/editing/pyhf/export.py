@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli import journal
+from hepstat_cli.editing.bin_factors import as_families
 from hepstat_cli.editing.parts import modifiers_of, per_bin_lists
 from hepstat_cli.editing.pyhf.modifiers import Approximations, with_plain_modifiers
 from hepstat_cli.errors import InputError, option
@@ -34,7 +35,7 @@ def to_pyhf(spec: ModelSpec, approximate: bool) -> Workspace:
     if any(channel.trials for channel in spec.channels):
         raise InputError("a pyhf workspace cannot express binomial counts")
     changes = Approximations()
-    plain = with_plain_modifiers(spec, changes)
+    plain = with_plain_modifiers(as_families(spec), changes)
     changes.refuse_or_warn(approximate)
     if not plain.observations:
         journal.warn("no-data", "pyhf needs observations, so the expected background is written as the data")

@@ -49,7 +49,7 @@ def with_plain_modifiers(workspace: spec.Workspace, changes: Approximations) -> 
         uses.setdefault(use[2].name, []).append(use)
     config = workspace.config
     if named := modifier_names(workspace, spec.BinFactors):
-        raise _impossible("factors that are named bin by bin", listed(sorted(named)))
+        raise _impossible("these factors of single bins", listed(sorted(named)))
     if formulas := [name for name in config.derived or {} if name in uses]:
         raise _impossible("a yield that is a formula", listed(formulas))
     if config.constraints:

@@ -20,10 +20,11 @@ from hepstat_cli.inference.systematics import totals
 from hepstat_cli.inference.systematics.centre import Centre, find_centre
 from hepstat_cli.inference.systematics.totals import Addition, Group, added, as_source, grouped, magnitude
 from hepstat_cli.likelihood import Likelihood
+from hepstat_cli.likelihood.parameters import Parameters
 from hepstat_cli.numerics.arrays import Array, Index
 from hepstat_cli.spec.ownership import PrivateNames
 from hepstat_cli.spec.typed_table import TypedCell
-from hepstat_cli.syntax.names import family_of
+from hepstat_cli.syntax.names import family_of, stem_of
 
 Shifts = tuple[float | None, float | None]
 BreakdownMethod = Literal["covariance", "freeze", "impacts"]
@@ -94,6 +95,10 @@ def in_percent(column: ErrorColumn) -> ErrorColumn:
     )
 
 
+def _family(parameters: Parameters, index: int) -> str:
+    return (stem_of if parameters.per_bin[index] else family_of)(parameters.names[index])
+
+
 def _source(centre: Centre, request: BreakdownRequest, index: int, shifts: Shifts) -> SourceShifts:
     name, width = centre.parameters.names[index], float(centre.width[index])
     per_bin = bool(centre.parameters.per_bin[index])
@@ -101,7 +106,7 @@ def _source(centre: Centre, request: BreakdownRequest, index: int, shifts: Shift
         name=name,
         up=shifts[0],
         down=shifts[1],
-        family=family_of(name) if per_bin else None,
+        family=stem_of(name) if per_bin else None,
         private=name in request.private,
         pull=float(centre.fit.x[index] - centre.measured[index]) / width if width else None,
         constraint=float(centre.covariance.errors[index]) / width if width else None,
@@ -170,7 +175,7 @@ def _frozen(centre: Centre, request: BreakdownRequest, groups: dict[str, Group])
         if group := groups.get(names[index]):
             members.setdefault(group.name, []).append(index)
         elif centre.width[index]:
-            members.setdefault(family_of(names[index]), []).append(index)
+            members.setdefault(_family(centre.parameters, index), []).append(index)
     total = frozen_error(centre, centre.nuisances[:0], request.minos)
     sources = []
     for name, indices in members.items():
@@ -291,7 +296,7 @@ def yield_table(
     families: dict[str, list[int]] = {}
     for index in np.flatnonzero(steps.any(axis=0) & ~parameters.fixed).tolist():
         if index not in parameters.pois:
-            families.setdefault(family_of(parameters.names[index]), []).append(index)
+            families.setdefault(_family(parameters, index), []).append(index)
     chosen = totals.assign(groups, list(families))
 
     nominal = likelihood.predict(parameters.start)

@@ -231,13 +231,18 @@ def with_template_settings(channels: list[spec.Channel], config: Config) -> tupl
     both = shifts & {each.name for each in modifiers if isinstance(each, spec.NormFactor)}
     aliases = {name: f"{name}_factor" for name in sorted(both)}
 
+    new: dict[spec.Modifier, spec.Modifier] = {
+        spec.NormFactor(k): spec.NormFactor(v) for k, v in aliases.items()
+    }
+    if (lumi := config.settings("Lumi")).constraint == "gaussian" and lumi.auxdata and lumi.sigmas:
+        new.setdefault(spec.NormFactor("Lumi"), spec.Lumi("Lumi"))
+
     def apart(sample: spec.Sample) -> spec.Sample:
-        new = {spec.NormFactor(name): spec.NormFactor(alias) for name, alias in aliases.items()}
         own = [new.get(m, m) if isinstance(m, spec.NormFactor) else m for m in sample.modifiers]
         return replace(sample, modifiers=own)
 
     derived = (config.derived or {}) | {alias: f"`{name}`" for name, alias in aliases.items()}
-    channels = [replace(c, samples=list(map(apart, c.samples))) for c in channels] if aliases else channels
+    channels = [replace(c, samples=list(map(apart, c.samples))) for c in channels]
     return channels, replace(config, parameters=parameters, derived=derived or None)
 
 

@@ -8,7 +8,7 @@ from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.report.table import Cell, Table, Uncertain
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
-from hepstat_cli.syntax.names import family_of
+from hepstat_cli.syntax.names import stem_of
 
 _ROWS_ON_A_TERMINAL = 30
 
@@ -56,7 +56,7 @@ def _parameters(likelihood: Likelihood, spec: ModelSpec) -> Table:
     centre, width = constraints.priors(likelihood.observed.aux, len(parameters))
     roles = dict.fromkeys(constraints.gaussian.tolist(), "Gaussian")
     roles |= dict.fromkeys(constraints.poisson.tolist(), "Poisson")
-    families = [family_of(name) if parameters.per_bin[n] else name for n, name in enumerate(parameters.names)]
+    families = [stem_of(name) if parameters.per_bin[n] else name for n, name in enumerate(parameters.names)]
     sizes = Counter(families)
     floating = Counter(name for number, name in enumerate(families) if not parameters.fixed[number])
     rows: dict[str, list[Cell]] = {}
