@@ -147,6 +147,8 @@ class RooDataset:
     title: str = ""
     # The values of the global observables, if the dataset carries its own.
     global_observables: dict[str, float] = field(default_factory=dict)
+    # HS3 has a dataset for each state of the category. The category is then this one's only column.
+    by_state: dict[str, "RooDataset"] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"{self.kind} {self.name!r}"
@@ -190,6 +192,8 @@ class RooModelConfig:
     proto_data: str | None = None
     # The key of its hypothesis in the workspace's `snapshots`.
     snapshot: str | None = None
+    # The dataset that an HS3 analysis names.
+    data: str | None = None
 
 
 @dataclass(eq=False, repr=False)
