@@ -16,6 +16,7 @@ from hepstat_cli.readers.histogram import Histogram
 from hepstat_cli.syntax.formula import Formula, quoted
 
 if TYPE_CHECKING:
+    from hepstat_cli.readers.roofit.graph import RooFitWorkspace
     from hepstat_cli.readers.root.objects import RootFile
 
 
@@ -30,6 +31,7 @@ class LinkedFiles:
         self._folders, self._is_alone = list(dict.fromkeys([folder_of(owner), *others])), owner.is_alone
         self._files: dict[str, InputFile] = {}
         self._roots: dict[str, RootFile] = {}
+        self._workspaces: dict[tuple[str, str], RooFitWorkspace] = {}
 
     def open(self, name: str) -> InputFile:
         """A file on this machine."""
@@ -52,6 +54,14 @@ class LinkedFiles:
         if name not in self._roots:
             self._roots[name] = RootFile(self.open(name))
         return self._roots[name]
+
+    def workspace(self, name: str, path: str) -> "RooFitWorkspace":
+        """A RooWorkspace of a ROOT file."""
+        from hepstat_cli.readers.roofit.stored import read_workspace
+
+        if (name, path) not in self._workspaces:
+            self._workspaces[name, path] = read_workspace(self.root(name), path)
+        return self._workspaces[name, path]
 
 
 def folder_of(file: InputFile) -> Path:

@@ -1,72 +1,79 @@
-"""ROOT files, through uproot: what they hold, and their histograms."""
+"""ROOT files: what they hold, and their histograms and graphs."""
 
 import io
+import os
 import re
-import warnings
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
-from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
-import uproot
 
-from hepstat_cli.errors import HepstatError, InputError, listed, option
-from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.readers.files import InputFile, without_secrets
-from hepstat_cli.readers.histogram import Histogram, span
+from hepstat_cli.errors import InputError, listed, option
+from hepstat_cli.readers.files import InputFile
+from hepstat_cli.readers.histogram import Histogram
+from hepstat_cli.readers.root.buffer import Stored
+from hepstat_cli.readers.root.container import Container, DamageError, Key, reading
+from hepstat_cli.readers.root.decoder import Decoder
+from hepstat_cli.readers.root.histograms import HISTOGRAM_CLASS, Histograms
 
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
-_HISTOGRAM_CLASS = re.compile(r"TH[123][CSILFD]")
-# TAxis::kCanExtend.
-_CAN_EXTEND = 2
 _UNCACHED = {"array_cache": None, "object_cache": None, "use_threads": False}
-
-
-@contextmanager
-def reading(place: str, reason: str = "the ROOT file is damaged or unusual") -> Iterator[None]:
-    """Turn whatever uproot raises inside into an input error. On damaged bytes that can be anything."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except (HepstatError, MemoryError):
-        raise
-    except Exception as error:
-        cause = (without_secrets(str(error)).strip().splitlines() or [type(error).__name__])[0][:100]
-        raise InputError("cannot be read", f"{reason} ({cause})", place) from None
+_CYCLE = re.compile(r"(.*);(\d+)")
 
 
 class RootFile:
     """An open ROOT file.
 
     Paths are those inside it, such as `SR/ttbar`, and mean the latest cycle
-    unless they end in one, as in `ttbar;1`.
+    unless they end in one, as in `ttbar;1`. uproot is imported only for trees and for files behind a URL.
     """
 
     def __init__(self, file: InputFile) -> None:
         if file.kind != "root":
             raise InputError("this is not a ROOT file", place=file.name)
-        self.name = file.name
-        self._top = _open_address(file.address, self.name) if file.address else self._open_local(file)
-        self._directories: dict[str, Any] = {"": self._top}
-
-    def _open_local(self, file: InputFile) -> Any:
+        self.name, self._file = file.name, file
         with reading(self.name):
-            # Given a stream, uproot reads neither an address nor an object into the name.
-            stream = file.path.open("rb") if file.path else io.BytesIO(file.content)
-            weakref.finalize(self, stream.close)
-            size = stream.seek(0, io.SEEK_END)
-            if size < (whole := _stated_size(file.content)):
-                raise InputError(f"the ROOT file is truncated, to {size} of {whole} bytes", place=self.name)
-            return uproot.open(stream, **_UNCACHED)
+            self.container = self._open()
+            # The keys of each directory, by name and by name and cycle.
+            self._directories = {"": _by_name(self.container.keys(None))}
+        self.histograms = Histograms(self.name)
+
+    def _open(self) -> Container:
+        if self._file.address:
+            source = self._uproot.file.source
+            return Container(lambda *ends: source.chunk(*ends).raw_data.tobytes(), None, self.name)
+        if self._file.path is None:
+            content = self._file.content
+            return Container(lambda start, end: content[start:end], len(content), self.name)
+        handle = os.open(self._file.path, os.O_RDONLY)
+        weakref.finalize(self, os.close, handle)
+        size = os.fstat(handle).st_size
+        return Container(lambda start, end: os.pread(handle, end - start, start), size, self.name)
+
+    @cached_property
+    def _uproot(self) -> Any:
+        import uproot
+
+        if address := self._file.address:
+            # uproot's own client for HTTP needs no further package. Other schemes go through fsspec.
+            handler = uproot.HTTPSource if address.lower().startswith("http") else None
+            with reading(self.name, "no ROOT file is served there"):
+                return uproot.open({address: None}, handler=handler, **_UNCACHED)
+        # Given a stream, uproot reads neither an address nor an object into the name.
+        stream = self._file.path.open("rb") if self._file.path else io.BytesIO(self._file.content)
+        weakref.finalize(self, stream.close)
+        return uproot.open(stream, **_UNCACHED)
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self.container)
 
     @cached_property
     def classes(self) -> dict[str, str]:
         """The class of every object but directories, by path, in the file's order."""
         with reading(self.name):
-            return dict(self._walk(""))
+            return self._walk("", set())
 
     @property
     def trees(self) -> list[str]:
@@ -82,51 +89,33 @@ class RootFile:
 
     def class_of(self, path: str) -> str | None:
         """The class of an object, or `None` if there is none. It reads only the directories on the way."""
-        with reading(self.name):
-            key = self._key(path)
-        return None if key is None else str(key.fClassName)
+        key = self._key(path)
+        return None if key is None else key.kind
 
-    def get(self, path: str) -> Any:
-        """An object as uproot gives it. Use it inside `reading`, while this file is alive."""
+    def stored(self, path: str) -> Stored:
+        """An object of any class. Call this, and look into the object, inside `reading`."""
+        return self._decoder.object(self.required_key(path))
+
+    def tree(self, path: str) -> Any:
+        """A tree as uproot gives it. Use it inside `reading`, while this file is alive."""
         with reading(f"{self.name}:{path}"):
-            key = self._key(path)
-            if key is None:
-                raise InputError(f"no object {path!r}", f"the file holds {listed(self.classes)}", self.name)
-            return key.get()
+            key, found = self.required_key(path), self._uproot
+            for folder in [each for each in path.split("/") if each][:-1]:
+                found = found.key(folder).get()
+            return found.key(f"{key.name};{key.cycle}").get()
 
     def histogram(self, path: str) -> Histogram:
         """A TH1, TH2 or TH3 in double precision. `histogram.warn_of_flow` reports what it leaves out."""
-        where, kind = f"{self.name}:{path}", self.class_of(path)
-        if kind is not None and not _HISTOGRAM_CLASS.fullmatch(kind):
-            raise _not_a_histogram(f"{where} is a {kind}", kind)
+        where, key = f"{self.name}:{path}", self.required_key(path)
+        if not HISTOGRAM_CLASS.fullmatch(key.kind):
+            raise _not_a_histogram(f"{where} is a {key.kind}", key.kind)
         with reading(where):
-            found = self.get(path)
-            every = np.array(found.values(flow=True), dtype=float)
-            stored = np.asarray(found.member("fSumw2"), dtype=float)
-            squares = stored.reshape(every.shape, order="F") if stored.size else None
-            axes = tuple(axis.edges().astype(float).tolist() for axis in found.axes)
-            every, squares = _with_buffer(found, every, squares, where)
-            labels = _labels(found.axes)
-            inner = (slice(1, -1),) * every.ndim
-            values, variances = every[inner].ravel(), None if squares is None else squares[inner].ravel()
-        # Sumw2 is checked where it is used: that of data is sometimes NaN.
-        if not np.isfinite(values).all():
-            raise InputError(f"{where}, bin {np.argmin(np.isfinite(values))}: not a finite number")
-        return Histogram(
-            where,
-            values.tolist(),
-            None if variances is None else np.abs(variances).tolist(),
-            () if labels and all(labels) and len(axes) == 1 else axes,
-            labels,
-            has_flow=bool(np.count_nonzero(every) > np.count_nonzero(values)),
-            lacks_sumw2=variances is None,
-            file=self.name,
-        )
+            return self.histograms.read(self._decoder.object(key), where)
 
     def axis_labels(self, path: str) -> list[list[str]]:
         """The labels along each axis of a histogram; none for an axis without any."""
         with reading(f"{self.name}:{path}"):
-            return list(map(_axis_labels, self.get(path).axes))
+            return [axis.labels for axis in self.histograms.axes(self.stored(path))]
 
     def points(self, path: str) -> dict[str, list[float]]:
         """A TGraph with errors, as the columns of a table of points. Errors in x that are 0 are left out."""
@@ -135,9 +124,9 @@ class RootFile:
             raise InputError(f"{where} is a {kind}", "points need a TGraphErrors or a TGraphAsymmErrors")
         sides = ("", "") if kind == "TGraphErrors" else ("low", "high")
         with reading(where):
-            graph = self.get(path)
+            graph = self.stored(path)
             members = ["fX", "fY", *(f"fE{axis}{side}" for axis in "XY" for side in sides)]
-            x, y, left, right, below, above = (np.asarray(graph.member(each), float) for each in members)
+            x, y, left, right, below, above = (np.asarray(_or_empty(graph[each]), float) for each in members)
         if not np.isfinite([x, y, left, right, below, above]).all():
             raise InputError("a point or an error is not a finite number", place=where)
         columns = {"x": x, "y": y}
@@ -147,78 +136,58 @@ class RootFile:
             columns |= {name: high} if (low == high).all() else {f"{name}_up": high, f"{name}_down": low}
         return {name: values.tolist() for name, values in columns.items()}
 
-    def _key(self, path: str) -> Any:
-        folder, _, name = "/".join(filter(None, path.split("/"))).rpartition("/")
-        directory = self._directory(folder)
-        try:
-            return directory.key(name) if directory is not None and name else None
-        except uproot.KeyInFileError:
-            return None
+    def required_key(self, path: str) -> Key:
+        if (key := self._key(path)) is None:
+            raise InputError(f"no object {path!r}", f"the file holds {listed(self.classes)}", self.name)
+        return key
 
-    def _directory(self, path: str) -> Any:
+    def _key(self, path: str) -> Key | None:
+        folder, _, name = path.rstrip("/").rpartition("/")
+        keys = self._directory(folder)
+        if name not in keys and (numbered := _CYCLE.fullmatch(name)):
+            return keys.get((numbered[1], int(numbered[2][:9])))
+        return keys.get(name)
+
+    def _directory(self, path: str) -> dict[str | tuple[str, int], Key]:
         if path not in self._directories:
-            key = self._key(path)
-            is_directory = key is not None and key.fClassName.startswith("TDirectory")
-            self._directories[path] = key.get() if is_directory else None
+            if not path.strip("/"):
+                return self._directories[""]
+            with reading(self.name):
+                key = self._key(path)
+                self._directories[path] = _by_name(
+                    self.container.keys(key) if key and key.is_directory else []
+                )
         return self._directories[path]
 
-    def _walk(self, folder: str) -> Iterator[tuple[str, str]]:
-        for name in self._directory(folder).keys(recursive=False, cycle=False):
+    def _walk(self, folder: str, seen: set[int]) -> dict[str, str]:
+        found = {}
+        for name, key in self._directory(folder).items():
+            if not isinstance(name, str):
+                continue
             path = f"{folder}/{name}" if folder else name
-            kind = self.class_of(path) or "unknown object"
-            yield from self._walk(path) if kind.startswith("TDirectory") else [(path, kind)]
+            if "/" in name or not name:
+                found[path] = "unknown object"
+            elif not key.is_directory:
+                found[path] = key.kind
+            elif key.position in seen:
+                raise DamageError("a directory is listed twice")
+            else:
+                seen.add(key.position)
+                found |= self._walk(path, seen)
+        return found
 
 
-def _open_address(address: str, name: str) -> Any:
-    # uproot's own client for HTTP needs no further package. Other schemes go through fsspec.
-    handler = uproot.HTTPSource if address.lower().startswith("http") else None
-    with reading(name, "no ROOT file is served there"):
-        return uproot.open({address: None}, handler=handler, **_UNCACHED)
+def _by_name(keys: list[Key]) -> dict[str | tuple[str, int], Key]:
+    found: dict[str | tuple[str, int], Key] = {}
+    for key in keys:
+        if (rival := found.get(key.name)) is None or key.cycle > rival.cycle:
+            found[key.name] = key
+        found[key.name, key.cycle] = key
+    return found
 
 
-def _labels(axes: Sequence[Any]) -> list[str] | None:
-    """Each bin's label, or "" if it lacks one; `None` if no axis has any."""
-    stored = list(map(_axis_labels, axes))
-    if not any(stored):
-        return None
-    names = [
-        labels or [span(low, high) for low, high in pairwise(axis.edges().tolist())]
-        for axis, labels in zip(axes, stored, strict=True)
-    ]
-    return [" × ".join(each) if all(each) else "" for each in product(*names)]
-
-
-def _axis_labels(axis: Any) -> list[str]:
-    # ROOT lists labels in the order in which they were set, each with the number of its bin.
-    stored = enumerate(axis.member("fLabels") or (), 1)
-    known = {each.member("@fUniqueID") or n: str(each) for n, each in stored}
-    return [known.get(n, "") for n in range(1, len(axis) + 1)] if known else []
-
-
-def _with_buffer(found: Any, sums: Array, squares: Array | None, where: str) -> tuple[Array, Array | None]:
-    """Σw and Σw² with the entries that ROOT has buffered, and would fill in when the histogram is read."""
-    buffer = np.asarray(found.member("fBuffer") if found.member("fBufferSize") else [0])
-    # The buffer holds a count, which is negative once they are filled in, and then each weight and position.
-    if not buffer.size or (count := int(buffer[0])) <= 0:
-        return sums, squares
-    weights, *positions = buffer[1 : 1 + count * (1 + sums.ndim)].reshape(count, -1).T
-    places = []
-    for axis, at in zip(found.axes, positions, strict=True):
-        edges, may_grow = axis.edges(), axis.member("fBits2") & _CAN_EXTEND
-        places.append(np.searchsorted(edges, at, side="right"))
-        if edges[0] >= edges[-1] or (may_grow and not ((at >= edges[0]) & (at < edges[-1])).all()):
-            raise InputError("its bins are yet to be chosen", "call BufferEmpty(1) before writing it", where)
-    if squares is not None or (weights != 1).any():
-        squares = np.abs(sums if squares is None else squares)
-        np.add.at(squares, tuple(places), weights * weights)
-    np.add.at(sums, tuple(places), weights)
-    return sums, squares
-
-
-def _stated_size(head: bytes) -> int:
-    """fEND of the file's header, which takes eight bytes from version 1000000."""
-    is_large = int.from_bytes(head[4:8]) >= 1_000_000
-    return int.from_bytes(head[12 : 20 if is_large else 16])
+def _or_empty(array: Any) -> Any:
+    return () if array is None else array
 
 
 def _not_a_histogram(what: str, kind: str) -> InputError:

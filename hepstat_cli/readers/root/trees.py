@@ -10,7 +10,8 @@ import numpy as np
 from hepstat_cli.errors import InputError, UsageError, listed, option
 from hepstat_cli.numerics.arrays import Index
 from hepstat_cli.readers.files import InputFile
-from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile, reading
+from hepstat_cli.readers.root.container import reading
+from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
 from hepstat_cli.syntax.jagged import as_type
 
 # Events read at once, unless the file's own baskets are larger.
@@ -31,7 +32,7 @@ class EventTree:
         kind = self._file.class_of(path)
         if kind is not None and kind not in TREE_CLASSES:
             raise InputError(f"{self.where} is a {kind}, but {option('observable')} needs a tree of events")
-        self._tree = self._file.get(path)
+        self._tree = self._file.tree(path)
         self._is_ntuple = kind == "ROOT::RNTuple"
         with reading(self.where):
             self._names: list[str] = self._tree.keys()

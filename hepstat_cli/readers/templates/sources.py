@@ -41,7 +41,7 @@ class BinnedSource:
         paths = [path for path, kind in root.classes.items() if not kind.startswith(_NOTES)]
         inside = (file.object or "").strip("/")
         if inside and not any(path.startswith(f"{inside}/") for path in paths):
-            root.get(inside)
+            root.required_key(inside)
             return [self.entry(root, file, inside, "", inside.rpartition("/")[2])]
         wanted = [path for path in self.offered(root, paths) if not inside or path.startswith(f"{inside}/")]
         return [self.entry(root, file, path, *place) for path, place in _places(wanted).items()]
