@@ -17,6 +17,10 @@ from hepstat_cli.errors import HepstatError, NoResultError, UsageError, listed
 def run(arguments: list[str]) -> int:
     """Do what the arguments ask, and return the exit status."""
     try:
+        if any(word.startswith("@") for word in arguments):
+            from hepstat_cli.cli.argument_files import expanded
+
+            arguments = expanded(arguments)
         if arguments and not arguments[0].startswith("-") and arguments[0] != "help":
             return _run_command(arguments)
         if not arguments:

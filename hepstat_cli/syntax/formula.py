@@ -134,7 +134,7 @@ class Formula:
             match node:
                 case ast.BoolOp(ast.And(), operands):
                     return [part for each in operands for part in parts(each)]
-                case ast.BinOp(left, ast.BitAnd(), right) if _is_condition(node):
+                case ast.BinOp(left, ast.BitAnd(), right) if is_condition(node):
                     return parts(left) + parts(right)
             return [node]
 
@@ -187,11 +187,11 @@ class Formula:
     def _number(self, node: ast.expr, depth: int) -> Evaluator:
         """NumPy's True + True is True, so a condition becomes a number before any arithmetic."""
         part = self._compile(node, depth + 1)
-        return (lambda values: part(values) * 1.0) if _is_condition(node) else part
+        return (lambda values: part(values) * 1.0) if is_condition(node) else part
 
     def _condition(self, node: ast.expr, depth: int) -> Evaluator:
         part = self._compile(node, depth + 1)
-        return part if _is_condition(node) else lambda values: truth(part(values))
+        return part if is_condition(node) else lambda values: truth(part(values))
 
     def _compile(self, node: ast.expr, depth: int) -> Evaluator:
         if depth > MAX_DEPTH:
@@ -210,9 +210,9 @@ class Formula:
             # awkward's x[:, 0]; here the events' own axis is understood.
             case ast.Subscript(lists, ast.Tuple([ast.Slice(None, None, None), index])):
                 return self._compile(ast.Subscript(lists, index), depth)
-            case ast.Subscript(lists, index) if _is_condition(index):
+            case ast.Subscript(lists, index) if is_condition(index):
                 return self._guarded(jagged.passing, number(lists), condition(index))
-            case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as op, right) if _is_condition(node):
+            case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as op, right) if is_condition(node):
                 return _applying(_OPERATORS[type(op)], condition(left), condition(right))
             case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as op, right):
                 return self._guarded(partial(_bitwise, op), number(left), number(right))
@@ -322,7 +322,7 @@ def _is_integer(node: ast.expr) -> bool:
             return _is_integer(left) and _is_integer(right)
         case ast.UnaryOp(ast.USub() | ast.UAdd(), operand):
             return _is_integer(operand)
-    return _is_condition(node) or (isinstance(node, ast.Constant) and isinstance(node.value, int))
+    return is_condition(node) or (isinstance(node, ast.Constant) and isinstance(node.value, int))
 
 
 def _parsed(source: str) -> ast.expr:
@@ -363,7 +363,7 @@ def _applying(function: Callable[..., Any], *parts: Evaluator) -> Evaluator:
     return lambda values: function(*[part(values) for part in parts])
 
 
-def _is_condition(node: ast.expr) -> bool:
+def is_condition(node: ast.expr) -> bool:
     """Whether a part gives true or false. & and | do if one side does; between numbers they act on bits."""
     pending = [node]
     while pending:

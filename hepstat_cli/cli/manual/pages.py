@@ -18,7 +18,7 @@ from hepstat_cli.errors import option
 _OVERVIEW = """\
 Each command reads a model or measurements (ROOT, CSV, JSON, a HistFactory workspace, a Combine datacard, or
 numbers on the command line), adds its result to a JSON document, and passes that on to the next. On a
-terminal it shows a table instead.
+terminal it shows a table instead. '@FILE' on a command line stands for the options in that file.
 
 'hepstat COMMAND --help' and 'man hepstat-COMMAND' describe a command; 'man hepstat-document' describes the
 JSON."""
@@ -37,7 +37,7 @@ Keep several results in one document, and draw the last:
 """
 
 # What each command takes besides its options.
-_ONE_INPUT = "[INPUT]", "A document, workspace, datacard, ROOT file, CSV or JSON; '-' or nothing for stdin."
+_ONE_INPUT = "[INPUT]", "A document, workspace, datacard, analysis, ROOT file, CSV or JSON; '-' is stdin."
 _INPUTS = {
     "combine": ("[INPUT]...", "Measurements like 10+-1.2, tables of them, or models. LABEL= names one."),
     "efficiency": ("[INPUT]", "A table with the columns passed and total, or a ROOT file."),

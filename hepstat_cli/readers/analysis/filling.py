@@ -26,7 +26,7 @@ from hepstat_cli.readers.events.selection import (
 )
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.syntax import jagged
-from hepstat_cli.syntax.formula import Formula
+from hepstat_cli.syntax.formula import Formula, quoted
 from hepstat_cli.syntax.functions import truth
 
 
@@ -89,8 +89,9 @@ def _events(file: InputFile, tree: Text | None) -> EventColumns:
 
 
 def _formula(source: EventColumns, text: Text) -> Formula:
-    formula = formula_of(text)
     with located(text.place):
+        # As in uproot, the whole text can be a branch's name, whatever signs it holds.
+        formula = Formula(quoted(str(text))) if source.has(text) else formula_of(text)
         for name in missing_columns(source, [formula]):
             raise InputError(f"{source.where} has no branch {name!r}", nearest(name, source.names()))
         return spelt_out(source, formula)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 from msgspec import Struct
@@ -61,7 +62,10 @@ class Histograms:
             shares[request] = {}
             for source, wish in self._sources(request):
                 wishes.setdefault(source, {}).setdefault(key := _key(wish, source.is_stored), wish)
-                # A file that is named twice counts once.
+                if (source, key) in shares[request]:
+                    raise wish[0].fault(
+                        f"{without_secrets(source.name)} is named twice", "it would count twice"
+                    )
                 shares[request][source, key] = None
         self._note_digests([source.name for source in wishes])
         found = self._filled(wishes, of_data)
@@ -151,7 +155,9 @@ class Histograms:
             if lacking or (of_data and len(found[source]) > len(own)):
                 missing[source] = lacking
         tasks = [(source, list(own.values())) for source, own in missing.items() if own]
-        _prepare(tasks)
+        if any(source.name.endswith(".root") for source, _ in tasks):
+            # Once here, and not again in each worker that is forked.
+            import_module("uproot")
         results = parallel_map(_read, None, tasks, "files")
         for source, own in missing.items():
             every = found[source] | dict(zip(own, next(results) if own else (), strict=True))
@@ -185,16 +191,6 @@ def _key(wish: _Wish, is_stored: bool) -> str:
     """All that a histogram depends on, besides its file and tree."""
     path, filling = wish
     return repr((path, filling.squares, filling.hidden) if is_stored else filling)
-
-
-def _prepare(tasks: list[tuple[_Source, list[_Wish]]]) -> None:
-    """Parse the expressions before any file is read, and so that each worker need not."""
-    if tasks:
-        from hepstat_cli.readers.analysis.expressions import formula_of
-
-        fillings = (filling for source, own in tasks if not source.is_stored for _, filling in own)
-        for text in dict.fromkeys(text for each in fillings for text in each.expressions.values()):
-            formula_of(text)
 
 
 def _read(_: None, task: tuple[_Source, list[_Wish]]) -> list[Filled]:
