@@ -32,7 +32,9 @@ def rename_parameters(model: parts.Editable, names: Mapping[str, str]) -> parts.
     derived = {new(name): Formula(text).renamed(names) for name, text in (config.derived or {}).items()}
     config = replace(config, parameters=list(parameters.values()), derived=derived or None)
     constraints = [replace(c, formula=Formula(c.formula).renamed(names)) for c in config.constraints or ()]
-    config = parts.regrouped(replace(config, constraints=constraints or None), lambda name: [new(name)])
+    spectrum = config.spectrum and replace(config.spectrum, pois=list(map(new, config.spectrum.pois)))
+    config = replace(config, constraints=constraints or None, spectrum=spectrum)
+    config = parts.regrouped(config, lambda name: [new(name)])
     model = model.with_config(config.with_pois(list(dict.fromkeys(map(new, config.pois)))))
     return _relabelled(model, "parameters", names)
 

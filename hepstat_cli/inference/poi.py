@@ -18,6 +18,7 @@ import math
 from typing import Literal
 
 from hepstat_cli.errors import UsageError
+from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.inference.counting import as_counting
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.joining import connected
@@ -72,3 +73,10 @@ def is_efficiency(likelihood: Likelihood, index: int) -> bool:
     if (likelihood.parameters.lower[index], likelihood.parameters.upper[index]) != (0, 1):
         return False
     return any(each.trials is not None and index in each.parameters for each in likelihood.structure())
+
+
+def is_cornered(fit: Minimum) -> bool:
+    """Whether a bin without events has pulled its yield to zero, where curvature means nothing."""
+    predictions = fit.likelihood.predict(fit.x)
+    is_emptied = any(p.data_errors is None and p.yields.sum(axis=0).min() < 0 for p in predictions)
+    return is_emptied or bool(fit.at_edge[list(fit.likelihood.parameters.pois)].any())

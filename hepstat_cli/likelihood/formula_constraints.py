@@ -5,6 +5,7 @@ They are a term and not part of `Constraints`, which methods may take as one pri
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,6 +60,22 @@ def with_expected_values(config: Config, point: Mapping[str, float]) -> Config:
     return replace(config, constraints=moved)
 
 
+def formula_term(likelihood: Likelihood) -> "FormulaTerm | None":
+    """The likelihood's constraints on formulas, if it has any. `constrained` makes them its last term."""
+    return last if isinstance(last := likelihood.terms[-1], FormulaTerm) else None
+
+
+def without_formulas(likelihood: Likelihood, only_penalties: bool = False) -> Likelihood:
+    """Without the constraints on formulas, or without those of them that are no measurements."""
+    if (term := formula_term(likelihood)) is None:
+        return likelihood
+    *terms, (_, (data,)) = likelihood.shares(likelihood.observed)
+    if only_penalties and not term.is_penalty.all():
+        terms.append((term.among(~term.is_penalty), (data[:, ~term.is_penalty],)))
+    parameters, aux = likelihood.parameters, likelihood.observed.aux
+    return Likelihood(parameters, likelihood.constraints, terms, aux, likelihood.has_data)
+
+
 class FormulaTerm(Term):
     """Its data are one value for each formula. Those of penalties stay the same in toys and Asimov data."""
 
@@ -76,6 +93,7 @@ class FormulaTerm(Term):
         self.specs, self._formulas = specs, formulas
         self.observed = np.array([[each.value for each in specs]])
         self.is_penalty = np.array([each.penalty for each in specs])
+        self.is_penalised = bool(self.is_penalty.any())
         above, below = np.array([(each.error, each.error_below or each.error) for each in specs]).T
         if not (np.minimum(above, below) > 0).all():
             raise InputError("the width of a constraint on a formula must be positive")
@@ -96,6 +114,18 @@ class FormulaTerm(Term):
     def _is_linear(self, key: str) -> bool:
         powers = (powers_in(self._formulas[key], name, self._formulas) for name in self._derived.behind[key])
         return all(each is not None and each <= CONSTANT | PROPORTIONAL for each in powers)
+
+    def among(self, kept: Mask) -> "FormulaTerm":
+        """With only some of the formulas."""
+        specs = list(compress(self.specs, kept))
+        return FormulaTerm(specs, self._formulas, self._derived.inputs, self._derived.size)
+
+    def whitened(self, x: Array) -> Array:
+        """(K, columns): the slopes at `x` (P,), each in units of its constraint's width there."""
+        values, slopes, _ = self._evaluate(x[None])
+        widths = np.where(values < self.observed, self._gaussians.below, self._gaussians.above)
+        scaled: Array = slopes[0] / widths.T
+        return scaled
 
     def values(self, x: Array) -> Array:
         """The formulas, (n, K)."""
@@ -136,7 +166,9 @@ class FormulaTerm(Term):
         return (np.where(self.is_penalty, self.observed, self._gaussians.sample(self.values(x), rng)),)
 
     def resample(self, data: TermData, count: int, rng: "Generator") -> TermData:
-        return (np.repeat(data[0], count, axis=0),)
+        return (
+            np.where(self.is_penalty, data[0], self._gaussians.sample(data[0].repeat(count, axis=0), rng)),
+        )
 
     def predict(
         self, x: Array, data: TermData, fixed: Mask, covariance: Covariance | None

@@ -44,6 +44,7 @@ class Likelihood:
         self.parameters, self.constraints, self.has_data = parameters, constraints, has_data
         self.terms = [term for term, _ in terms]
         self.is_weighted = any(term.is_weighted for term in self.terms)
+        self.is_penalised = any(term.is_penalised for term in self.terms)
         # Counts lie side by side in one array, so two models of the same bins can exchange their data.
         self._is_counted = all(term.is_counted for term in self.terms)
         sizes = (data[0].shape[1] if self._is_counted else len(data) for _, data in terms)

@@ -119,6 +119,8 @@ class Term(ABC):
     is_counted: bool
     # Weighted events give corrected errors, but their likelihood ratios do not follow χ².
     is_weighted: bool
+    # Whether some of it is no measurement, but regularisation.
+    is_penalised = False
     # If the weights were themselves fitted: by source of error, the two fields (2, cells) of a `WeightError`.
     weight_errors: Mapping[str, Array] = {}
 

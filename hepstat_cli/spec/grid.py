@@ -79,6 +79,10 @@ class SignalGrid(Spec, frozen=True):
         known = listed(each.name for each in self.points)
         raise UsageError(f"there is no point {name!r}", f"there are {known}", option("point"))
 
+    def first(self) -> Workspace:
+        """The model of the first point that has one."""
+        return self.workspace(next((each for each in self.points if not each.fault), self.points[0]))
+
     def workspace(self, point: GridPoint) -> Workspace:
         """A point's whole model. Its unchanged samples are the background's own objects."""
         if point.fault is not None:

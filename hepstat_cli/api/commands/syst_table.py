@@ -35,6 +35,7 @@ class ModelTableOptions(TypedDict, total=False):
     on: Annotated[Literal["poi", "yields"] | None, Option("Effects on the POI (default), or pre-fit yields.")]
     minos: Annotated[bool, Option("With freeze, take profile intervals for the Hessian's errors.")]
     refit: Annotated[int | None, Option("Refit N impacts; the rest are linear.", check=not_negative)]
+    derive: Annotated[Texts, Option("Add a column for a formula of parameters.", "NAME=FORMULA")]
     external: Annotated[Texts, Option("Add a row from outside the fit, or a table.", "NAME=ERROR|FILE")]
     percent: Annotated[bool, Option("Give errors in per cent of the value.")]
 
@@ -63,7 +64,7 @@ class SystTableOptions(ModelTableOptions, TypedTableOptions, EvaluationOptions, 
 def run(inputs: Inputs, options: SystTableOptions) -> Document:
     """Tabulate and total the systematic errors of a model, or of a typed table.
 
-    From a model, each source's share of the error of the parameter of interest, or its effect on the yields.
+    From a model, each source's share of the error of each parameter of interest, or its effect on the yields.
 
     A typed table has a row for each source and a column for each result. A row whose label starts with
     Statistical is the statistical error; one that starts with Total, Sum or Combined is checked, not summed.
@@ -85,7 +86,7 @@ def run(inputs: Inputs, options: SystTableOptions) -> Document:
 
 
 def _is_typed_table(file: InputFile, options: ReadingOptions) -> bool:
-    if file.kind != "table" or given(options, (SampleOptions, EventOptions, ShapeOptions)):
+    if file.kind != "table" or given(options, (SampleOptions, EventOptions, ShapeOptions, "response")):
         return False
     from hepstat_cli.readers.measurements.typed_table import holds_templates
     from hepstat_cli.readers.text.table import read_table
@@ -127,6 +128,12 @@ def _task(spec: ModelSpec, options: SystTableOptions) -> Callable[["Likelihood"]
     refuse(options, "addition", "to the error of a fit")
     only_with(options, "minos", "method", "freeze")
     only_with(options, "refit", "method", "impacts")
+    formulas = None
+    if "derive" in options:
+        from hepstat_cli.api.inputs.formulas import derived_formulas
+
+        refuse(options, "minos", f"with {option('derive')}, since a formula has no profile")
+        formulas = derived_formulas(options, spec.config)
     request = BreakdownRequest(
         method=options["method"] or "covariance",
         groups=groups,
@@ -135,6 +142,7 @@ def _task(spec: ModelSpec, options: SystTableOptions) -> Callable[["Likelihood"]
         minos=options["minos"],
         refitted=options["refit"],
         percent=options["percent"],
+        formulas=formulas,
     )
     return partial(break_down, request=request)
 

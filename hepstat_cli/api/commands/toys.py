@@ -3,14 +3,13 @@
 from typing import Annotated
 
 from hepstat_cli.api.commands.coverage import CoveredCommand, coverage_text, covered_method
+from hepstat_cli.api.inputs.injection import named_values
 from hepstat_cli.api.inputs.options import ReadingOptions
-from hepstat_cli.api.inputs.parameters import by_parameter
 from hepstat_cli.api.inputs.source import read_model
 from hepstat_cli.api.jobs import JobOptions, workers
-from hepstat_cli.api.options.access import parsed, parsed_by_name, refuse, without
-from hepstat_cli.api.options.declare import Arity, NumberLists, Option, Text, section
+from hepstat_cli.api.options.access import parsed, refuse, without
+from hepstat_cli.api.options.declare import Arity, Option, Text, section
 from hepstat_cli.api.options.sampling import ToyCountOptions, seed_of
-from hepstat_cli.api.options.scanning import named_grid
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document
 from hepstat_cli.errors import option
@@ -18,9 +17,6 @@ from hepstat_cli.errors import option
 
 @section("The study")
 class ToysOptions(ToyCountOptions, JobOptions, total=False):
-    inject: Annotated[
-        NumberLists, Option("A parameter's true value, or several: FROM:TO:COUNT or a list.", "NAME=VALUES")
-    ]
     postfit: Annotated[bool, Option("Take the other true values from the fit to the data.")]
     truth: Annotated[Text, Option("Draw the data from this model, and fit the input.", "MODEL")]
     bootstrap: Annotated[bool, Option("Resample the observed data instead.")]
@@ -43,13 +39,12 @@ def run(inputs: Inputs, options: ToysOptions) -> Document:
     if options["bootstrap"]:
         reason = f"with {option('bootstrap')}, whose toys come from the data"
         refuse(options, ("inject", "postfit", "truth"), reason)
-    grids = parsed_by_name(options, "inject", named_grid)
     method, truth = parsed(options, "coverage", covered_method), parsed(options, "truth", str)
-    document = read_model(inputs, options)
+    document = read_model(inputs, without(options, "inject"))
     likelihood, config = document.likelihood(), document.spec.config
     # The options that read a model are for the input alone.
     other = None if truth is None else read_model([truth], without(options, ReadingOptions)).likelihood()
-    inject = by_parameter(grids, (other or likelihood).parameters.names, "inject")
+    inject = named_values(options, "inject", (other or likelihood).parameters.names)
     with workers(options):
         result = run_study(
             likelihood,

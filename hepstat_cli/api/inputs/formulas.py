@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from hepstat_cli.api.inputs.options import ParameterOptions
 from hepstat_cli.api.options.access import parsed_by_name, parsed_each
 from hepstat_cli.errors import UsageError, in_option, listed, option
+from hepstat_cli.inference.fit.derive import Requested
 from hepstat_cli.likelihood import Parameters
 from hepstat_cli.likelihood.compile import compile_model, parameters_of
-from hepstat_cli.spec.config import FormulaConstraint, Settings
+from hepstat_cli.spec.config import Config, FormulaConstraint, Settings
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
-from hepstat_cli.syntax.formula import Formula, parse_formulas, parse_named_formula
+from hepstat_cli.syntax.formula import Formula, parse_formulas, parse_named_formula, quoted
 from hepstat_cli.syntax.quantities import parse_quantity
 
 
@@ -29,6 +30,29 @@ def with_formulas(spec: ModelSpec, options: ParameterOptions) -> ModelSpec:
                 _require_known(Formula(each.formula), known)
         spec = spec.with_config(spec.config.constrained(*constraints))
     return spec
+
+
+def derived_formulas(options: Mapping[str, object], config: Config) -> Requested | None:
+    """What `derive` asks for. A name alone is a parameter, or a formula that the model defines."""
+
+    def named(text: str) -> tuple[str, Formula]:
+        return parse_named_formula(text) if "=" in text else (text.strip(), Formula(quoted(text.strip())))
+
+    if not (formulas := parsed_by_name(options, "derive", named)):
+        return None
+    used = [name for formula in formulas.values() for name in formula.names]
+    return Requested(formulas, parse_formulas(config.derived or {}, used))
+
+
+def regularised(config: Config, width: float) -> Config:
+    """With Σ((μᵢ₋₁ − 2μᵢ + μᵢ₊₁)/width)² as its only penalty: over the true bins, or else over the POIs."""
+    names = [quoted(name) for name in (config.spectrum.pois if config.spectrum else config.pois)]
+    if len(names) < 3:
+        raise UsageError(f"{option('regularise')} needs at least three true bins or parameters of interest")
+    bends = (f"{a} - 2*{b} + {c}" for a, b, c in zip(names, names[1:], names[2:], strict=False))
+    measured = [each for each in config.constraints or () if not each.penalty]
+    penalties = (FormulaConstraint(text, error=width, penalty=True) for text in bends)
+    return replace(config, constraints=[*measured, *penalties])
 
 
 def _constraint(text: str) -> FormulaConstraint:
@@ -50,9 +74,7 @@ def _require_known(formula: Formula, known: Collection[str]) -> None:
 
 def _defined(spec: ModelSpec, definitions: Mapping[str, Formula]) -> ModelSpec:
     """A definition replaces the parameter of its name. The new names behind those become free parameters."""
-    one = (
-        spec.workspace(next(p for p in spec.points if not p.fault)) if isinstance(spec, SignalGrid) else spec
-    )
+    one = spec.first() if isinstance(spec, SignalGrid) else spec
     model, config = compile_model(one), spec.config
     before, old = model.parameters, one.config.derived or {}
     for index in (index for index in model.constraints.index if before.names[index] in definitions):

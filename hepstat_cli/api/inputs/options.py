@@ -50,6 +50,19 @@ class TemplateOptions(TypedDict, total=False):
     background_correlation: Annotated[Text, Option("The same, as correlations of background_err.", "FILE")]
 
 
+@declare.section("Unfolding")
+class ResponseOptions(TypedDict, total=False):
+    response: Annotated[
+        Texts,
+        Option("Expected events, reconstructed bin on x and true bin on y; or a template for each.", "WHAT"),
+    ]
+    true_axis: Annotated[Literal["x", "y"] | None, Option("Where it has the true bins; y is down a table.")]
+    true_spectrum: Annotated[
+        Text, Option("The expected events in the true bins, before the detector.", "WHAT")
+    ]
+    luminosity: Annotated[Text, Option("Give cross-sections, for a luminosity such as 139/fb.", "VALUE/UNIT")]
+
+
 @declare.section("Rates")
 class RateOptions(TypedDict, total=False):
     norm_syst: Annotated[
@@ -140,12 +153,27 @@ class ParameterOptions(TypedDict, total=False):
     range: Annotated[NumberRanges, Option("Let a parameter float here. An end may be empty.", "NAME=FROM:TO")]
     define: Annotated[Texts, Option("Name a formula. It replaces a parameter so named.", "NAME=FORMULA")]
     constrain: Annotated[Texts, Option("Add a Gaussian term on a formula of parameters.", "FORMULA=0+-1")]
+    regularise: Annotated[
+        float | None,
+        Option(
+            "Add the POIs' squared second differences over WIDTH to −2 ln L.",
+            "WIDTH",
+            check=declare.positive,
+            alias="regularize",
+        ),
+    ]
+    regularize: float | None
+    inject: Annotated[
+        declare.NumberLists,
+        Option("A true value in Asimov data; in toys also a list, or FROM:TO:COUNT.", "NAME=VALUES"),
+    ]
     asimov: Annotated[float | None, Option("Replace the data by their expectation, each POI at MU.", "MU")]
 
 
 class ReadingOptions(
-    SampleOptions, TrialOptions, CountingOptions, TemplateOptions, RateOptions, WorkspaceOptions,
-    SignalOptions, CardOptions, AnalysisOptions, EventOptions, ShapeOptions, ParameterOptions,
+    SampleOptions, TrialOptions, CountingOptions, TemplateOptions, ResponseOptions, RateOptions,
+    WorkspaceOptions, SignalOptions, CardOptions, AnalysisOptions, EventOptions, ShapeOptions,
+    ParameterOptions,
 ):  # fmt: skip
     """How to read a model."""
 
@@ -161,8 +189,9 @@ def allow_only(options: ReadingOptions, allowed: Keywords, reason: str) -> None:
 
 
 def sample_texts(options: SampleOptions) -> tuple[list[str], list[str], list[str]]:
-    """What was given for the data, the signals and the backgrounds."""
-    return texts(options, "data"), texts(options, "signal"), texts(options, "background")
+    """What was given for the data, the signals (which a response is) and the backgrounds."""
+    signals = [*texts(options, "signal"), *(texts(options, "response") if "response" in options else ())]
+    return texts(options, "data"), signals, texts(options, "background")
 
 
 def ignored(options: TemplateOptions) -> list[str]:

@@ -57,11 +57,22 @@ def with_parameters(document: Document, options: ParameterOptions) -> Document:
         if patterns := texts(options, "poi"):
             is_none = patterns == ["none"] and "none" not in names
             config = config.with_pois([] if is_none else chosen_pois(patterns, names))
+        if options["regularise"] is not None:
+            from hepstat_cli.api.inputs.formulas import regularised
+
+            config = regularised(config, options["regularise"])
         document = document.with_spec(document.spec.with_config(config))
     if (strength := options["asimov"]) is None:
+        refuse(options, "inject", f"without {option('asimov')}")
         return document
+    values = dict.fromkeys(document.spec.config.pois, strength)
+    if "inject" in options:
+        from hepstat_cli.api.inputs.injection import with_injection
+
+        injected, spec = with_injection(document.spec, options)
+        values, document = values | injected, document.with_spec(spec)
     with located(document.origin):
-        spec = with_expected_data(document.spec, dict.fromkeys(document.spec.config.pois, strength))
+        spec = with_expected_data(document.spec, values)
     # Its warnings go too, since they may tell of the data.
     return Document(provenance=document.provenance, model=spec, asimov=True, origin=document.origin)
 

@@ -60,6 +60,10 @@ def read_file(file: InputFile | None, options: ReadingOptions) -> Document:
         return finished(patched(document, options) if options["patch"] else document, options)
     if file and kind in ("workspace", "xml", "datacard", "analysis"):
         spec = read_described_model(file, options)
+    elif given(options, reading.ResponseOptions):
+        from hepstat_cli.api.inputs.response import read_response
+
+        spec = read_response(file, options)
     elif "trials" in options or _is_table_of_trials(file, options):
         from hepstat_cli.api.inputs.trials import read_binned_trials
 

@@ -48,7 +48,7 @@ class ParameterStudy(Record, frozen=True, kw_only=True):
     pull_mean_error: float | None
     pull_width: float | None
     pull_width_error: float | None
-    # Of the 68.3% interval: the profile one for the POI, and fit ± error for the rest.
+    # Of the 68.3% interval: the profile one for each POI, and fit ± error for the rest.
     coverage: float | None
     coverage_error: float | None
     # The fraction of fits that end on a bound, where there is no error and so no pull.
@@ -117,3 +117,5 @@ class ToysResult(Record, frozen=True, kw_only=True):
     grid: list[StudyPoint] | None = None
     linearity: list[Linearity] | None = None
     coverage: CoverageStudy | None = None
+    # Where several float; `poi` is then the first of the model.
+    pois: list[str] | None = None

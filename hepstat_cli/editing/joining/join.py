@@ -242,6 +242,9 @@ class Joining:
         # Like a parameter's constraint, one that several inputs have is the same measurement.
         constraints = dict.fromkeys(each for config in configs for each in config.constraints or ())
         config = config.updated(*settings, *self._settings).constrained(*constraints)
+        spectra = [each.spectrum for each in configs if each.spectrum]
+        if spectra and spectra.count(spectra[0]) == len(spectra):
+            config = replace(config, spectrum=spectra[0])
         parts: list[Part] = [part for member in self.members for part in member.parts]
         binned = [part for part in parts if isinstance(part, Workspace)]
         channels = [channel for part in binned for channel in part.channels]

@@ -16,8 +16,7 @@ from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.best_fit import best_fit
 from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.inference.averages.average import agreement, headline
-from hepstat_cli.inference.poi import with_bounds_for
-from hepstat_cli.inference.systematics.centre import is_cornered
+from hepstat_cli.inference.poi import is_cornered, with_bounds_for
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.joining import joined
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from hepstat_cli import journal
 from hepstat_cli.document.results.derived import DerivedQuantities, DerivedQuantity, EigenVariation
 from hepstat_cli.errors import NoResultError, UsageError, listed, option
+from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.numerics.arrays import Array, Mask
-from hepstat_cli.numerics.covariance import Covariance
 from hepstat_cli.numerics.dual import Dual
 from hepstat_cli.syntax.formula import Formula
 
@@ -18,22 +19,55 @@ from hepstat_cli.syntax.formula import Formula
 CURVED = 0.5
 
 
-def derive(
-    formulas: dict[str, Formula], names: Sequence[str], x: Array, covariance: Covariance
-) -> DerivedQuantities:
-    """The formulas at the best fit `x`. One may use those before it."""
-    duals = _evaluate(formulas, names, x)
+class Requested(Struct, frozen=True):
+    """The `formulas` to report. One may use those before it, and the model's own `definitions`."""
+
+    formulas: dict[str, Formula]
+    definitions: dict[str, Formula] = {}
+
+    def values(self, known: dict[str, Any]) -> dict[str, Any]:
+        """Given every parameter's value: numbers, arrays or dual numbers."""
+        names, known, found = list(known), dict(known), {}
+        for name, formula in self.definitions.items():
+            if all(each in known for each in formula.names):
+                known[name] = formula(known)
+        for name, formula in self.formulas.items():
+            place = option("derive", name)
+            if unknown := [each for each in formula.names if each not in known]:
+                raise UsageError(
+                    f"the model has no parameter {unknown[0]!r}", f"it has {listed(names)}", place
+                )
+            if name in known and formula.names != (name,):
+                raise UsageError("a parameter has this name", "choose another", place)
+            found[name] = formula(known)
+            known.setdefault(name, found[name])
+        return found
+
+    def duals(self, names: Sequence[str], x: Array) -> dict[str, Dual]:
+        """With their derivatives, at the best fit `x`."""
+        known = {name: Dual.variable(x[number], number) for number, name in enumerate(names)}
+        duals = {name: Dual.of(value) for name, value in self.values(known).items()}
+        for name in (name for name, dual in duals.items() if not math.isfinite(dual.value)):
+            cause = f"{self.formulas[name].text} is not finite at the best fit"
+            raise NoResultError(cause, place=option("derive", name))
+        return duals
+
+
+def derive(requested: Requested, best: Minimum) -> DerivedQuantities:
+    """The formulas at the best fit."""
+    names, covariance = best.likelihood.parameters.names, best.covariance
+    duals, unknown = requested.duals(names, best.x), covariance.degenerate | best.at_bound
     used = np.array(sorted({i for dual in duals.values() for i in dual.first}), dtype=np.intp)
     among_used = covariance.between(used, used)
     quantities, slopes = {}, {}
     for name, dual in duals.items():
         slope = np.array([dual.first.get(int(i), 0.0) for i in used], dtype=float)
-        reason = _without_error(slope, [names[i] for i in used], covariance.degenerate[used])
+        reason = _without_error(slope, [names[i] for i in used], unknown[used])
         error = None if reason else math.sqrt(max(slope @ among_used @ slope, 0.0))
         if error is not None and _is_curved(dual, used.tolist(), among_used, error):
             error, reason = None, "the formula is far from linear within the errors"
             journal.warn("nonlinear-formula", f"{name} has no error: it is far from linear within the errors")
-        value, text = float(dual.value), formulas[name].text
+        value, text = float(dual.value), requested.definitions.get(name, requested.formulas[name]).text
         quantities[name] = DerivedQuantity(formula=text, value=value, error=error, reason=reason)
         if error is not None:
             slopes[name] = slope
@@ -56,22 +90,6 @@ def covariance_fields(names: list[str], matrix: Array) -> dict[str, Any]:
         "correlation": correlation.tolist(),
         "variations": [EigenVariation(shifts=each) for each in variations],
     }
-
-
-def _evaluate(formulas: dict[str, Formula], names: Sequence[str], x: Array) -> dict[str, Dual]:
-    known = {name: Dual.variable(x[number], number) for number, name in enumerate(names)}
-    duals = {}
-    for name, formula in formulas.items():
-        place = option("derive", name)
-        if unknown := [each for each in formula.names if each not in known]:
-            raise UsageError(f"the model has no parameter {unknown[0]!r}", f"it has {listed(names)}", place)
-        if name in known and formula.names != (name,):
-            raise UsageError("a parameter has this name", "choose another", place)
-        duals[name] = Dual.of(formula(known))
-        known.setdefault(name, duals[name])
-        if not math.isfinite(duals[name].value):
-            raise NoResultError(f"{formula.text} is not finite at the best fit", place=place)
-    return duals
 
 
 def _without_error(slope: Array, names: list[str], degenerate: Mask) -> str | None:

@@ -97,7 +97,25 @@ def chi2_test(fit: Minimum) -> Chi2Test:
         variance += 2 * leverage * (1 - share**2)
         third += 8 * leverage * (1 - share**3) - 3 * a * k.ddn + 3 * a * a * k.dnn - a**3 * means
     sums = [float(each[possible].sum()) for each in (mean, variance, third)]
+    sums = (sums + _lost_to_penalties(fit)).tolist()
     return Chi2Test(chi2, dof, dof + sums[0], 2 * dof + sums[1] - absorbed, 8 * dof + sums[2])
+
+
+def _lost_to_penalties(fit: Minimum) -> Array:
+    """The change of the three cumulants. A penalty's datum does not fluctuate, so it adds less than one.
+
+    Each adds λ·χ²(1), with λ an eigenvalue of the penalties' block of the hat matrix.
+    """
+    if not fit.likelihood.is_penalised:
+        return np.zeros(3)
+    from hepstat_cli.likelihood.formula_constraints import formula_term
+
+    term = formula_term(fit.likelihood)
+    assert term
+    slopes = term.whitened(fit.x)[term.is_penalty]
+    slopes = slopes[slopes[:, ~fit.held[term.columns]].any(axis=1)]
+    shares = np.linalg.eigvalsh(slopes @ fit.inverse_hessian.between(term.columns, term.columns) @ slopes.T)
+    return np.array([factor * (shares**power - 1).sum() for power, factor in enumerate((1, 2, 8), 1)])
 
 
 def _effect_of_fitting(fit: Minimum, means: Array, covariances: Array) -> tuple[Array, Array, float]:
@@ -148,7 +166,6 @@ def _is_free_count(likelihood: Likelihood) -> Mask:
 
 
 def _by_toys(fit: Minimum, plan: "ToyPlan", known: Callable[..., GoodnessOfFit]) -> GoodnessOfFit:
-    from hepstat_cli.inference.ensemble.distribution import TIE
     from hepstat_cli.inference.ensemble.loop import Ensemble, gathered
     from hepstat_cli.inference.ensemble.sources import ModelToys
 
@@ -157,11 +174,17 @@ def _by_toys(fit: Minimum, plan: "ToyPlan", known: Callable[..., GoodnessOfFit])
         ensemble.run(ModelToys(fit.x[None]), partial(_refitted, fit.x), plan.count or 0, "goodness")
     )
     ensemble.report()
-    observed = _excess(fit.likelihood, fit.x, fit.data)
-    count, reached = len(toys.values), int((toys.values >= observed - TIE).sum())
+    return known(**toy_p_value(toys.values, _excess(fit.likelihood, fit.x, fit.data)))
+
+
+def toy_p_value(statistics: Array, observed: float) -> dict[str, float]:
+    """The share of the toys' statistics that reach the observed one, as the fields of a result."""
+    from hepstat_cli.inference.ensemble.distribution import TIE
+
+    count, reached = len(statistics), int((statistics >= observed - TIE).sum())
     # Counting the data among the toys makes p valid for any number of them, and never zero.
     p_value = (reached + 1) / (count + 1)
-    return known(p_value=p_value, p_value_error=math.sqrt(p_value * (1 - p_value) / count), toys=count)
+    return {"p_value": p_value, "p_value_error": math.sqrt(p_value * (1 - p_value) / count), "toys": count}
 
 
 def _refitted(start: Array, likelihood: Likelihood, data: Data) -> Array:

@@ -23,10 +23,11 @@ from hepstat_cli.inference.fit.intervals import ProfileEnds, minos_ends, profile
 from hepstat_cli.likelihood import Likelihood, Parameters, Prediction
 from hepstat_cli.numerics.arrays import Index
 from hepstat_cli.numerics.covariance import Covariance
+from hepstat_cli.spec.spectrum import TrueSpectrum
 
 if TYPE_CHECKING:
     from hepstat_cli.inference.ensemble.plan import ToyPlan
-    from hepstat_cli.syntax.formula import Formula
+    from hepstat_cli.inference.fit.derive import Requested
 
 # Beyond this many parameters, the correlation matrix keeps only those that matter most to the POIs.
 MOST_CORRELATED = 250
@@ -42,9 +43,11 @@ def fit_model(
     likelihood: Likelihood,
     minos: Sequence[str] = (),
     minimizer: Minimizer = "newton",
-    formulas: "dict[str, Formula] | None" = None,
+    formulas: "Requested | None" = None,
     full_correlation: bool = False,
     toys: "ToyPlan | None" = None,
+    prediction: dict[str, float] | None = None,
+    spectrum: TrueSpectrum | None = None,
 ) -> FitResult:
     """Fit the observed data. `minos` names, or globs, the parameters that get a profile interval."""
     require_data(likelihood)
@@ -64,10 +67,8 @@ def fit_model(
     if formulas:
         from hepstat_cli.inference.fit.derive import derive
 
-        spread = best.covariance
-        unknown = Covariance(spread.common, spread.private, spread.cell, spread.degenerate | best.at_bound)
-        derived = derive(formulas, parameters.names, best.x, unknown)
-    return FitResult(
+        derived = derive(formulas, best)
+    result = FitResult(
         poi=parameters.names[parameters.pois[0]] if parameters.pois else None,
         converged=True,
         minimizer=best.minimizer,
@@ -79,6 +80,11 @@ def fit_model(
         derived=derived,
         members=_members(best),
     )
+    if len(parameters.pois) < 2 and not prediction and not spectrum:
+        return result
+    from hepstat_cli.inference.fit.several import with_several_pois
+
+    return with_several_pois(result, best, prediction, spectrum, toys)
 
 
 def _members(best: Minimum) -> dict[str, str] | None:

@@ -7,12 +7,10 @@ from itertools import starmap
 import numpy as np
 
 from hepstat_cli.document.results.toys import ParameterStudy, StudyPoint, ToyHistogram
-from hepstat_cli.fitting.best_fit import with_best_peaks
-from hepstat_cli.fitting.newton import Minima
 from hepstat_cli.inference.ensemble.distribution import binomial_error
-from hepstat_cli.inference.ensemble.fits import fit_toys
 from hepstat_cli.inference.ensemble.loop import Ensemble
 from hepstat_cli.inference.ensemble.plan import ToyPlan
+from hepstat_cli.inference.ensemble.rivals import deepest_toy_fits, rival_points
 from hepstat_cli.inference.studies.sources import TrueModel, Truth
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Mask
@@ -30,7 +28,8 @@ def study_fits(source: TrueModel, truth: Truth, count: int, seed: int) -> StudyP
     parameters = source.fitted.parameters
     shown = [k for k, name in enumerate(parameters.names) if k in parameters.pois or name in truth.injected]
     sums, ensemble = _Sums(truth.values, shown), Ensemble(source.fitted, ToyPlan(seed=seed), shared=source)
-    for block in truth.toys(ensemble, partial(_measure, truth), count, "study"):
+    measure = partial(_measure, truth, rival_points(source.fitted, truth.start))
+    for block in truth.toys(ensemble, measure, count, "study"):
         sums.add(block.values)
     ensemble.report()
     # A parameter of an envelope's member is fitted in some toys only.
@@ -41,18 +40,18 @@ def study_fits(source: TrueModel, truth: Truth, count: int, seed: int) -> StudyP
     return StudyPoint(injected=truth.injected, count=count, failed=ensemble.failed, parameters=studies)
 
 
-def _measure(truth: Truth, source: TrueModel, data: Data) -> Array:
+def _measure(truth: Truth, rivals: Array, source: TrueModel, data: Data) -> Array:
     """(n, 4, P): the fit, its error, whether it is on a bound, and whether its interval holds the truth."""
-    measured = _measure_fits(truth, source.fitted, data)
+    measured = _measure_fits(truth, rivals, source.fitted, data)
     failed = np.flatnonzero(np.isnan(measured[:, 0]).all(axis=1))
     if len(failed) and not source.fitted.counts:
         # With next to no events, a fit ends where the density touches zero. In fine bins that edge is smooth.
         binned = source.fitted.binned(data.take(failed))
-        measured[failed] = _measure_fits(truth, binned, binned.observed)
+        measured[failed] = _measure_fits(truth, rivals, binned, binned.observed)
     return measured
 
 
-def _measure_fits(truth: Truth, likelihood: Likelihood, data: Data) -> Array:
+def _measure_fits(truth: Truth, rivals: Array, likelihood: Likelihood, data: Data) -> Array:
     parameters = likelihood.parameters
     pois = [index for index in parameters.pois if not parameters.fixed[index]]
     signed = [index for index in pois if parameters.lower[index] < 0]
@@ -60,7 +59,7 @@ def _measure_fits(truth: Truth, likelihood: Likelihood, data: Data) -> Array:
         # A negative signal stops where it empties a bin. A trace of an event there makes that edge smooth.
         trace = _TRACE * np.minimum(counts.means(truth.start[None]), 1)
         data = counts.data(np.maximum(counts.of(data), trace), data.aux)
-    fits = _fit(likelihood, data, truth.start, parameters.fixed)
+    fits = deepest_toy_fits(likelihood, data, truth.start, parameters.fixed, rivals)
     rows = np.flatnonzero(fits.converged)
     measured = np.full((len(data), 4, len(parameters)), np.nan)
     if not len(rows):
@@ -79,14 +78,10 @@ def _measure_fits(truth: Truth, likelihood: Likelihood, data: Data) -> Array:
     measured[rows] = np.stack([x, errors, at_bound, covered], axis=1)
     for poi in pois:
         start = np.where(np.arange(len(parameters)) == poi, truth.values, truth.start)
-        tested = _fit(likelihood, data, start, parameters.holding(poi))
+        tested = deepest_toy_fits(likelihood, data, start, parameters.holding(poi), rivals)
         measured[rows, 3, poi] = tested.nll - fits.nll[rows] <= 0.5
         measured[rows[~tested.converged & np.isfinite(tested.nll)], 0] = np.nan
     return measured
-
-
-def _fit(likelihood: Likelihood, data: Data, start: Array, held: Mask) -> Minima:
-    return with_best_peaks(likelihood, data, fit_toys(likelihood, data, start, held), held)
 
 
 def _hesse_errors(likelihood: Likelihood, data: Data, x: Array, held: Mask) -> tuple[Array, Mask]:

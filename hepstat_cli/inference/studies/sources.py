@@ -11,6 +11,7 @@ from hepstat_cli.inference.ensemble.loop import Ensemble, Measure, Measured
 from hepstat_cli.inference.ensemble.sources import OwnToys
 from hepstat_cli.inference.poi import with_bounds_for
 from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.likelihood.formula_constraints import formula_term, without_formulas
 from hepstat_cli.numerics.arrays import Array
 
 
@@ -43,9 +44,11 @@ class TrueModel:
 
     def __init__(self, fitted: Likelihood, other: Likelihood | None = None, postfit: bool = False) -> None:
         self.fitted, self.model = fitted, other or fitted
+        # Like all auxiliary data, those of constraints on formulas are the fitted model's own.
+        self._measured, self._formulas = without_formulas(self.model), formula_term(fitted)
         self.name = "truth" if other else "model"
         if other:
-            _require_same_data(fitted, other)
+            _require_same_data(without_formulas(fitted), self._measured)
         self._base = _base_point(self.model, postfit)
         self._start = _base_point(fitted, postfit) if other else self._base
 
@@ -78,8 +81,12 @@ class TrueModel:
 
     def draw(self, truth: Truth, count: int, rng: "np.random.Generator") -> Data:
         """`count` toys: main data from the true model, and auxiliary data for the fitted one."""
-        main = self.model.main_sample(np.tile(truth.point, (count, 1)), rng)
-        return Data(main, self.fitted.constraints.sample(np.tile(truth.start, (count, 1)), rng))
+        start = np.tile(truth.start, (count, 1))
+        main = self._measured.main_sample(np.tile(truth.point, (count, 1)), rng)
+        if self._formulas:
+            shares = self._measured.shares(Data(main, start[:, :0]))
+            main = (*(array for _, own in shares for array in own), *self._formulas.sample(start, rng))
+        return Data(main, self.fitted.constraints.sample(start, rng))
 
 
 class Bootstrap(TrueModel):

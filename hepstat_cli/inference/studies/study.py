@@ -67,6 +67,8 @@ def run_study(
             journal.warn("toys-at-bound", text)
     lines = [line for name, values in inject.items() if len(values) > 1 and (line := _linearity(name, grid))]
     whole = result(**_totals(grid), injected=worst.injected, parameters=worst.parameters)
+    floating = [name for name in pois if name in worst.parameters]
+    whole = replace(whole, pois=floating if len(floating) > 1 else None)
     return replace(whole, grid=grid if len(grid) > 1 else None, linearity=lines or None)
 
 

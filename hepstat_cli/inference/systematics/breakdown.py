@@ -1,4 +1,4 @@
-"""A model's tables: each source's share of the error of the POI, or its effect on the yields.
+"""A model's tables: each source's share of the error of each POI, or its effect on the yields.
 
 By default the share of θ is cov(POI, θ)/σ, with σ the width of its constraint. These shares add in quadrature
 to the systematic error (Pinto et al., Eur. Phys. J. C 84 (2024) 593, arXiv:2307.04007).
@@ -6,7 +6,7 @@ to the systematic error (Pinto et al., Eur. Phys. J. C 84 (2024) 593, arXiv:2307
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from msgspec import Struct, field
@@ -26,13 +26,17 @@ from hepstat_cli.spec.ownership import PrivateNames
 from hepstat_cli.spec.typed_table import TypedCell
 from hepstat_cli.syntax.names import family_of, stem_of
 
+if TYPE_CHECKING:
+    from hepstat_cli.inference.fit.derive import Requested
+    from hepstat_cli.inference.systematics.ranking import Ranking
+
 Shifts = tuple[float | None, float | None]
 BreakdownMethod = Literal["covariance", "freeze", "impacts"]
 # Up to this many parameters, fixing them is cheaper as an update of the covariance than as a refit.
 _SMALL_GROUP = 300
 # Two searches for one end of an interval agree to this share of the error.
 _SAME_ERROR = 1e-5
-ALL_SAMPLES = "total"
+ALL_SAMPLES, REGULARISATION = "total", "regularisation"
 
 
 class BreakdownRequest(Struct, frozen=True, kw_only=True):
@@ -45,33 +49,73 @@ class BreakdownRequest(Struct, frozen=True, kw_only=True):
     minos: bool = False
     refitted: int | None = None
     percent: bool = False
+    formulas: "Requested | None" = None
 
 
-def break_down(likelihood: Likelihood, request: BreakdownRequest, poi: str | None = None) -> SystTableResult:
-    """The table of the parameter `poi`, by default the model's only one of interest."""
+def break_down(likelihood: Likelihood, request: BreakdownRequest) -> SystTableResult:
+    """A column for each parameter of interest that floats, and for each formula, all from one fit."""
     parameters = likelihood.parameters
-    index = parameters.free_poi(poi)
-    floating = [parameters.names[i] for i in np.flatnonzero(~parameters.holding(index))]
-    centre, choices = find_centre(likelihood, index), list[SourceShifts]()
+    pois = [poi for poi in parameters.pois if not parameters.fixed[poi]] or [parameters.free_poi()]
+    if request.formulas:
+        likelihood.require_one_shape(option("derive"))
+    centre, ranking = find_centre(likelihood, pois, request.formulas), None
+    choices: list[list[SourceShifts]] = [[] for _ in centre.names]
     if likelihood.envelopes:
-        centre, choices = _choices(centre, request)
-    others = [*(each.name for each in choices), *(name for name, _ in request.external)]
-    groups = totals.assign(request.groups, [*floating, *others])
-    if request.method == "freeze":
-        column = _frozen(centre, request, groups)
-    elif request.method == "impacts":
-        centre, column = _ranked(centre, request, groups)
+        choices = [_choices(centre.column(number), request) for number in range(len(pois))]
+        centre = centre.around(
+            local_fit(centre.likelihood.with_members_of(centre.fit.x), centre.data, centre.fit.x)
+        )
+    if request.method == "impacts":
+        from hepstat_cli.inference.systematics.ranking import rank
+
+        ranking = rank(centre, request.refitted)
+        centre = ranking.centre
+    held = parameters.holding(*pois) if len(centre.names) == 1 else parameters.fixed
+    others = [*(each.name for each in choices[0]), *(name for name, _ in request.external)]
+    others += _formula_shares(centre) if request.method == "covariance" else ()
+    groups = totals.assign(request.groups, [*(parameters.names[i] for i in np.flatnonzero(~held)), *others])
+    columns = [_column(centre.column(k), request, groups, ranking, own) for k, own in enumerate(choices)]
+    if request.method == "freeze" and _formula_shares(centre):
+        centre.notes.append(
+            "Constraints on formulas cannot be frozen, and are part of the statistical error."
+        )
+    notes = centre.notes or None
+    return SystTableResult(method=request.method, addition="quadrature", columns=columns, notes=notes)
+
+
+def _column(
+    centre: Centre,
+    request: BreakdownRequest,
+    groups: dict[str, Group],
+    ranking: "Ranking | None",
+    choices: list[SourceShifts],
+) -> ErrorColumn:
+    if ranking:
+        column = _ranked(centre, ranking, request, groups)
     else:
-        column = _from_covariance(centre, request, groups)
+        column = (_frozen if request.method == "freeze" else _from_covariance)(centre, request, groups)
     column = _with_sources(column, [*choices, *_external(column, request)], groups)
     column = replace(column, sources=sorted(column.sources, key=magnitude, reverse=True))
-    if request.percent:
-        if abs(centre.value) < 1e-3 * centre.error:
-            advice = f"try {option('asimov', 1)}"
-            raise UsageError(f"the best fit of {column.name} is zero", advice, option("percent"))
-        column = in_percent(column)
-    notes = centre.notes or None
-    return SystTableResult(method=request.method, addition="quadrature", columns=[column], notes=notes)
+    if request.percent and abs(centre.value) < 1e-3 * centre.error:
+        raise UsageError(
+            f"the best fit of {column.name} is zero", f"try {option('asimov', 1)}", option("percent")
+        )
+    return in_percent(column) if request.percent else column
+
+
+def _formula_shares(centre: Centre) -> dict[str, float]:
+    """The shift when a constrained formula's datum moves by its error. Penalties add in quadrature."""
+    if centre.likelihood.terms[-1].is_counted:
+        return {}
+    from hepstat_cli.likelihood.formula_constraints import formula_term
+
+    if (term := formula_term(centre.likelihood)) is None:
+        return {}
+    shifts, shares = term.whitened(centre.fit.x) @ centre.with_poi[term.columns], dict[str, float]()
+    for each, shift in zip(term.specs, shifts.tolist(), strict=True):
+        name = REGULARISATION if each.penalty else f"{each.formula} = {each.value:g}"
+        shares[name] = math.hypot(shares.get(name, 0), shift) if each.penalty or name in shares else shift
+    return shares
 
 
 def in_percent(column: ErrorColumn) -> ErrorColumn:
@@ -120,6 +164,10 @@ def _from_covariance(centre: Centre, request: BreakdownRequest, groups: dict[str
     for index in centre.nuisances[centre.width[centre.nuisances] > 0].tolist():
         shift = float(centre.with_poi[index] / centre.width[index])
         sources.append(_source(centre, request, index, (shift, 0.0 - shift)))
+    sources += [
+        SourceShifts(name=k, up=v, down=0.0 - v, private=k == REGULARISATION)
+        for k, v in _formula_shares(centre).items()
+    ]
     present = {source.name for source in sources} | {name for name, _ in request.external}
     if envelopes := centre.likelihood.envelopes:
         present |= {centre.parameters.names[each.index] for each in envelopes.each}
@@ -139,7 +187,7 @@ def _from_covariance(centre: Centre, request: BreakdownRequest, groups: dict[str
         reason = f"the sources exceed the total, as the fit is far from Gaussian; {advice}"
         journal.warn("no-statistical-share", reason)
     return ErrorColumn(
-        name=centre.parameters.names[centre.poi],
+        name=centre.name,
         sources=grouped(sources, groups),
         syst=syst,
         stat=None if reason else ErrorSize(plus=stat, minus=stat),
@@ -150,13 +198,11 @@ def _from_covariance(centre: Centre, request: BreakdownRequest, groups: dict[str
 
 
 def _ranked(
-    centre: Centre, request: BreakdownRequest, groups: dict[str, Group]
-) -> tuple[Centre, ErrorColumn]:
-    from hepstat_cli.inference.systematics.ranking import rank
-
-    ranking = rank(centre, request.refitted)
-    centre, sources = ranking.centre, []
-    for index, shifts, linear in zip(ranking.indices, ranking.shifts.tolist(), ranking.linear, strict=True):
+    centre: Centre, ranking: "Ranking", request: BreakdownRequest, groups: dict[str, Group]
+) -> ErrorColumn:
+    own, sources = np.isin(ranking.indices, centre.nuisances), []
+    rows = ranking.indices[own], ranking.shifts[own, :, centre.number].tolist(), ranking.linear[own]
+    for index, shifts, linear in zip(*rows, strict=True):
         up, down, prefit_up, prefit_down = (None if math.isnan(each) else each for each in shifts)
         source = replace(_source(centre, request, index, (up, down)), linear=bool(linear))
         if not source.free:
@@ -164,8 +210,7 @@ def _ranked(
         if any(map(math.isnan, shifts)):
             source = replace(source, reason="a refit found no minimum")
         sources.append(source)
-    centre.notes.append("Impacts overlap and do not add up; the totals come from the covariance.")
-    return centre, replace(_from_covariance(centre, request, {}), sources=grouped(sources, groups))
+    return replace(_from_covariance(centre, request, {}), sources=grouped(sources, groups))
 
 
 def _frozen(centre: Centre, request: BreakdownRequest, groups: dict[str, Group]) -> ErrorColumn:
@@ -195,9 +240,10 @@ def _frozen(centre: Centre, request: BreakdownRequest, groups: dict[str, Group])
     if min(syst.plus, syst.minus) > 1e-6 * centre.error:
         closure = ErrorSize(plus=summed.plus / syst.plus, minus=summed.minus / syst.minus)
         mean = (closure.plus + closure.minus) / 2
-        centre.notes.append(f"In quadrature the sources give {mean:.0%} of their total.")
+        of = f" of {centre.name}" * (len(centre.names) > 1)
+        centre.notes.append(f"In quadrature the sources{of} give {mean:.0%} of their total.")
     return ErrorColumn(
-        name=names[centre.poi],
+        name=centre.name,
         sources=sources,
         syst=syst,
         stat=stat,
@@ -207,14 +253,13 @@ def _frozen(centre: Centre, request: BreakdownRequest, groups: dict[str, Group])
     )
 
 
-def _choices(centre: Centre, request: BreakdownRequest) -> tuple[Centre, list[SourceShifts]]:
-    """The fit with the best member of each envelope, and what each choice adds to the profile's interval."""
+def _choices(centre: Centre, request: BreakdownRequest) -> list[SourceShifts]:
+    """What the choice in each envelope adds to the profile's interval."""
     fit, envelopes = centre.fit, centre.likelihood.envelopes
     assert envelopes
     centre.likelihood.require_unweighted()
     held = centre.likelihood.with_members_of(fit.x)
-    best = Centre(local_fit(held, fit.data, fit.x), centre.poi, centre.notes)
-    alone, sources = _profile_error(best.fit, centre.poi), []
+    alone, sources = _profile_error(local_fit(held, fit.data, fit.x), centre.poi), []
     for envelope in envelopes.each:
         if len(members := envelope.members(centre.parameters)) > 1:
             freed = replace(held.parameters, fixed=centre.parameters.fixed)
@@ -226,7 +271,7 @@ def _choices(centre: Centre, request: BreakdownRequest) -> tuple[Centre, list[So
             name = centre.parameters.names[envelope.index]
             source = replace(as_source(share), name=name, private=name in request.private)
             sources.append(source)
-    return best, sources
+    return sources
 
 
 def _external(column: ErrorColumn, request: BreakdownRequest) -> list[SourceShifts]:
@@ -267,7 +312,7 @@ def frozen_error(centre: Centre, group: Index, minos: bool) -> ErrorSize:
     likelihood = centre.likelihood.with_parameters(replace(centre.parameters, start=centre.fit.x, fixed=held))
     fit = local_fit(likelihood, centre.data)
     if not minos:
-        error = float(fit.covariance.errors[centre.poi])
+        error = centre.around(fit).error
         return ErrorSize(plus=error, minus=error)
     return _profile_error(fit, centre.poi, f"leave out {option('minos')}")
 

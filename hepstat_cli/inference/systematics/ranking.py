@@ -32,7 +32,7 @@ _BATCH = 2_000_000
 
 
 class Ranking:
-    """`shifts` (parameters, 4) are for +post-fit, −post-fit, +pre-fit and −pre-fit; NaN where a refit failed.
+    """`shifts` (parameters, 4, T) are for ±post-fit and then ±pre-fit; NaN where a refit failed.
 
     `linear` marks the parameters whose shifts come from the covariance. Each refit is offered to `search`.
     """
@@ -41,11 +41,13 @@ class Ranking:
         self.centre, self._search = centre, search
         parameters, x, errors = centre.parameters, centre.fit.x, centre.covariance.errors
         usable = (errors > 0) & ~centre.covariance.degenerate
-        self.indices = at = centre.nuisances[usable[centre.nuisances]]
+        # One POI is a source for another only if it has a constraint.
+        usable[centre.pois] &= (centre.width[centre.pois] > 0) & (len(centre.names) > 1)
+        self.indices = at = np.flatnonzero(usable & ~parameters.fixed)
         steps = np.stack([errors[at], -errors[at], centre.width[at], -centre.width[at]], axis=1)
         room = (parameters.lower - x)[at, None], (parameters.upper - x)[at, None]
         self.steps: Array = _short_of_empty(centre, at, np.clip(steps, *room))
-        self.shifts: Array = self.steps * (centre.with_poi[at] / errors[at] ** 2)[:, None]
+        self.shifts: Array = self.steps[..., None] * (centre.covariances[:, at] / errors[at] ** 2).T[:, None]
         self.linear = self._left_linear(refitted)
         numbers = np.flatnonzero(~self.linear)
         work = len(numbers) * centre.likelihood.size
@@ -65,13 +67,18 @@ class Ranking:
         ends[moves] = self._refit(number[moves], side[moves], ends[moves])
         # Most parameters are hardly constrained by the data, so one refit serves both errors.
         ratio, shifts = far / np.where(moves, near, np.inf), self.shifts[number, side]
-        alike = (abs(ratio - 1) < _STRETCH) & (abs(shifts * (ratio - 1)) < _REACH * centre.error)
-        self.shifts[number[alike], side[alike] + 2] = (shifts * ratio)[alike]
+        alike = (abs(ratio - 1) < _STRETCH) & (self._sizes(shifts) * abs(ratio - 1) < _REACH)
+        self.shifts[number[alike], side[alike] + 2] = (shifts * ratio[:, None])[alike]
         rest = ~alike & (far != 0)
         self._refit(number[rest], side[rest] + 2, ends[rest])
 
+    def _sizes(self, shifts: Array) -> Array:
+        """The largest shift of any quantity, in units of its error."""
+        sizes: Array = np.abs(shifts / self.centre.errors).max(axis=1)
+        return sizes
+
     def _left_linear(self, refitted: int | None) -> Mask:
-        order = np.argsort(-np.abs(self.shifts[:, 0]), kind="stable")
+        order = np.argsort(-self._sizes(self.shifts[:, 0]), kind="stable")
         if refitted is None:
             per_bin = self.centre.parameters.per_bin[self.indices[order]]
             order = order[~per_bin | (per_bin.cumsum() <= REFITTED_BINS)]
@@ -102,14 +109,14 @@ class Ranking:
             rise = 0.25 * np.square((targets - other[moved]) / centre.covariance.errors[moved])
             rows = np.flatnonzero(floor + rise < found.nll)
             self._improve(found, rows, self._starts(other, moved[rows], targets[rows]), held)
-        size = np.where(found.converged, np.abs(found.x[:, centre.poi] - centre.value), 0)
+        size = np.where(found.converged, self._sizes(centre.shifts(found.x)), 0)
         leading = list(dict.fromkeys(number[np.argsort(-size, kind="stable")].tolist()))[:SEARCHED]
         rows = np.flatnonzero(np.isin(number, leading) & found.converged)
         rivals = [rival_starts(centre.likelihood, found.x[row], centre.data, held[row]) for row in rows]
         if rivals:
             self._improve(found, rows.repeat([len(each) for each in rivals]), np.concatenate(rivals), held)
 
-        self.shifts[number, side] = np.where(found.converged, found.x[:, centre.poi] - centre.value, np.nan)
+        self.shifts[number, side] = np.where(found.converged[:, None], centre.shifts(found.x), np.nan)
         self._search.offer(found.x[found.nll.argmin()], float(found.nll.min()))
         return np.where(found.converged[:, None], found.x, origins)
 
@@ -122,7 +129,7 @@ class Ranking:
         lines *= ((targets - origin[own]) / covariance.errors[moved] ** 2)[:, None]
         starts = origin + np.clip(lines, 0.8 * (parameters.lower - origin), 0.8 * (parameters.upper - origin))
         starts[own] = targets
-        if self.centre.value < 0:
+        if (self.centre.fit.x[self.centre.pois] < 0).any():
             self._make_possible(starts)
         return starts
 
@@ -134,7 +141,7 @@ class Ranking:
             for share in (0.03, 0.1, 0.3, 1.0):
                 if not len(rows := rows[np.isinf(centre.likelihood.nll(starts[rows], centre.data))]):
                     break
-                starts[rows, centre.poi] += share * centre.error
+                starts[rows[:, None], centre.pois] += share * centre.errors[: len(centre.pois)]
 
     def _minimise(self, starts: Array, held: Mask) -> Minima:
         """Most rows are done in a few steps, so the others are gathered early."""
@@ -173,12 +180,13 @@ def _short_of_empty(centre: Centre, indices: Index, steps: Array) -> Array:
 def rank(centre: Centre, refitted: int | None) -> Ranking:
     """The ranking, with refits for so many leading parameters. One that beats the free fit starts it anew."""
     search = BestFit(centre.fit)
-    ranking = search.settled(lambda: Ranking(Centre(search.best, centre.poi, centre.notes), refitted, search))
+    ranking = search.settled(lambda: Ranking(centre.around(search.best), refitted, search))
     if search.best is not centre.fit:
         journal.warn("deeper-minimum", "a refit led to a deeper minimum, which the table is built on")
-    if len(failed := ranking.indices[np.isnan(ranking.shifts).any(axis=1)]):
+    if len(failed := ranking.indices[np.isnan(ranking.shifts).any(axis=(1, 2))]):
         names = listed(centre.parameters.names[i] for i in failed)
         journal.warn("refit-failed", f"some refits found no minimum, and their shifts are null: {names}")
+    centre.notes.append("Impacts overlap and do not add up; the totals come from the covariance.")
     if ranking.linear.any():
         centre.notes.append(
             f"{(~ranking.linear).sum()} of {len(ranking.linear)} parameters were refitted; "

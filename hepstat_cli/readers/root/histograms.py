@@ -45,7 +45,7 @@ class Histograms:
             axes.append(axis)
         return axes
 
-    def read(self, found: Stored, where: str) -> Histogram:
+    def read(self, found: Stored, where: str, flow: bool = False) -> Histogram:
         axes, members = self.axes(found), found.members
         sums, squares = members["@items"], members["fSumw2"].items
         shape = [len(axis.edges) + 1 for axis in axes]
@@ -57,7 +57,7 @@ class Histograms:
             squares = None if squares is None else squares.reshape(shape, order="F")
         if members.get("fBuffer") is not None:
             sums, squares = _with_buffer(members["fBuffer"].astype(float), axes, sums, squares, where)
-        inner = (slice(1, -1),) * len(axes)
+        inner = (slice(None) if flow else slice(1, -1),) * len(axes)
         values = sums[inner].ravel().tolist()
         # Sumw2 is checked where it is used: that of data is sometimes NaN.
         if not math.isfinite(sum(values)) and not (is_finite := np.isfinite(values)).all():

@@ -104,18 +104,29 @@ class RootFile:
                 found = found.key(folder).get()
             return found.key(f"{key.name};{key.cycle}").get()
 
-    def histogram(self, path: str) -> Histogram:
-        """A TH1, TH2 or TH3 in double precision. `histogram.warn_of_flow` reports what it leaves out."""
+    def histogram(self, path: str, flow: bool = False) -> Histogram:
+        """A TH1, TH2 or TH3 in double precision. `histogram.warn_of_flow` reports what it leaves out.
+
+        With `flow`, the contents have a flow bin at both ends of each axis, which the edges do not.
+        """
         where, key = f"{self.name}:{path}", self.required_key(path)
         if not HISTOGRAM_CLASS.fullmatch(key.kind):
             raise _not_a_histogram(f"{where} is a {key.kind}", key.kind)
         with reading(where):
-            return self.histograms.read(self._decoder.object(key), where)
+            return self.histograms.read(self._decoder.object(key), where, flow)
 
     def axis_labels(self, path: str) -> list[list[str]]:
         """The labels along each axis of a histogram; none for an axis without any."""
         with reading(f"{self.name}:{path}"):
             return [axis.labels for axis in self.histograms.axes(self.stored(path))]
+
+    def axis_titles(self, path: str) -> list[str]:
+        """The title of each axis of a histogram."""
+        with reading(f"{self.name}:{path}"):
+            found = self.stored(path)
+            return [
+                str(found[name]["fTitle"]) for name in ("fXaxis", "fYaxis", "fZaxis")[: int(found.kind[2])]
+            ]
 
     def points(self, path: str) -> dict[str, list[float]]:
         """A TGraph with errors, as the columns of a table of points. Errors in x that are 0 are left out."""

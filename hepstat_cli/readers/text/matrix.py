@@ -19,7 +19,7 @@ def read_matrix(file: InputFile, names: list[str], what: str = "measurements") -
     """A symmetric matrix, in the order of `names`. One triangle is enough, and labels give the order."""
     with located(file.name):
         if file.kind in ("json", "root"):
-            matrix = _from_json(file) if file.kind == "json" else _from_root(file, names)
+            matrix = matrix_in_json(file) if file.kind == "json" else _from_root(file, names)
             return _symmetric(matrix, names, what)
         if file.kind == "hepdata":
             from hepstat_cli.readers.text.hepdata_tables import matrix_table
@@ -62,7 +62,8 @@ def read_replicas(file: InputFile, names: list[str]) -> dict[str, Array]:
     return {k if k in names else spellings.get(fold(k), k): np.array(v) for k, v in columns.items()}
 
 
-def _from_json(file: InputFile) -> Array:
+def matrix_in_json(file: InputFile) -> Array:
+    """A list of rows. Short ones end in NaN."""
     try:
         rows = msgspec.json.decode(file.content, type=list[list[float]])
     except msgspec.DecodeError as error:
@@ -103,6 +104,12 @@ def _triangle(file: InputFile, size: int) -> TextTable | None:
 
 
 def _from_table(table: TextTable, names: list[str]) -> Array:
+    return _in_order(*labelled_matrix(table), names)
+
+
+def labelled_matrix(table: TextTable) -> tuple[Array, list[str], list[str]]:
+    """The numbers of a table, with NaN for blanks, and any labels of its rows and of its columns."""
+
     def is_worded(column: int) -> bool:
         return all(row.cells[column] and to_number(table.decimal(row, column)) is None for row in table.rows)
 
@@ -114,7 +121,7 @@ def _from_table(table: TextTable, names: list[str]) -> Array:
     matrix = np.array([table.numbers(column, blank=np.nan) for column in columns]).T
     across = [table.header[column] for column in columns] if table.header_line else []
     down = [] if label is None else table.texts(label)
-    return _in_order(matrix, down, across, names)
+    return matrix, down, across
 
 
 def _in_order(matrix: Array, down: list[str], across: list[str], names: list[str]) -> Array:

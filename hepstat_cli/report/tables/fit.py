@@ -4,6 +4,7 @@ from hepstat_cli.document.results.derived import DerivedQuantities
 from hepstat_cli.document.results.fit import FitResult, FittedParameter, GapYield, Yield
 from hepstat_cli.report.pieces import piece_around, pieces_in_words
 from hepstat_cli.report.table import Cell, Table, Uncertain, fixed
+from hepstat_cli.report.tables.pois import compatibility_notes, several_poi_tables
 from hepstat_cli.report.tables.wording import first_reasons
 from hepstat_cli.syntax.names import family_of
 
@@ -15,9 +16,14 @@ _NOTABLE_PULL = 2
 
 
 def fit_tables(result: FitResult) -> list[Table]:
-    """The parameters, any derived quantities, and the yields."""
+    """The parameters, what several POIs add, any derived quantities, and the yields."""
     derived = _derived(result.derived) if result.derived else []
-    return [_parameters(result), *derived, *([_yields(result)] if result.yields else [])]
+    return [
+        _parameters(result),
+        *several_poi_tables(result),
+        *derived,
+        *([_yields(result)] if result.yields else []),
+    ]
 
 
 def estimate(parameter: FittedParameter) -> Uncertain | float:
@@ -29,7 +35,7 @@ def estimate(parameter: FittedParameter) -> Uncertain | float:
 
 
 def by_interest(result: FitResult) -> list[str]:
-    """Parameters in the order shown: the POI, free ones, constrained ones (most changed first), fixed ones.
+    """Parameters in the order shown: the POIs, free ones, constrained ones (most changed first), fixed ones.
 
     The many per-bin parameters follow the named ones, unless the fit has moved them notably.
     """
@@ -40,7 +46,8 @@ def by_interest(result: FitResult) -> list[str]:
         is_quiet_bin = family_of(name) != name and change < _NOTABLE_PULL
         return name != result.poi, each.fixed, each.pull is not None, is_quiet_bin, -round(change, 6)
 
-    return sorted(result.parameters, key=rank)
+    pois = result.pois.names if result.pois else []
+    return [*pois, *sorted((name for name in result.parameters if name not in pois), key=rank)]
 
 
 def _parameters(result: FitResult) -> Table:
@@ -64,8 +71,10 @@ def _parameters(result: FitResult) -> Table:
         and not each.fixed
         and not (each.at_bound and each.lower is None and each.upper is None)
     ]
-    notes = _quality(result) + first_reasons(reasons, _MOST_REASONS)
-    return Table.of_columns("Fit", columns, notes=notes, brief=_MOST_PARAMETERS)
+    notes = _quality(result) + compatibility_notes(result) + first_reasons(reasons, _MOST_REASONS)
+    return Table.of_columns(
+        "Fit", columns, notes=notes, brief=_MOST_PARAMETERS + len(result.pois.names if result.pois else ())
+    )
 
 
 def _quality(result: FitResult) -> list[str]:

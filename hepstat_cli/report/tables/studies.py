@@ -22,7 +22,11 @@ def toys_tables(result: ToysResult) -> list[Table]:
     sources = {"model": "toys", "truth": truth, "bootstrap": "bootstrap samples"}
     note = f"{result.count:,} {sources[result.source]}; {result.failed:,} failed."
     if result.grid:
-        return [_grid(result.grid, note), *([_linearity(result.linearity)] if result.linearity else [])]
+        names = result.pois or [next(iter(result.grid[0].parameters))]
+        return [
+            *(_grid(result.grid, name, note) for name in names),
+            *([_linearity(result.linearity)] if result.linearity else []),
+        ]
     return _parameters(result.parameters, note)
 
 
@@ -59,9 +63,8 @@ def _injected(points: list[dict[str, float]]) -> dict[str, list[Cell]]:
     return {f"True {name}": [point[name] for point in points] for name in points[0]}
 
 
-def _grid(grid: list[StudyPoint], note: str) -> Table:
-    """For the first parameter, which is the POI if there is one."""
-    name, keys = next(iter(grid[0].parameters)), _injected([point.injected for point in grid])
+def _grid(grid: list[StudyPoint], name: str, note: str) -> Table:
+    keys = _injected([point.injected for point in grid])
     columns = _columns([point.parameters[name] for point in grid])
     if name in grid[0].injected:
         del columns["Truth"]

@@ -7,10 +7,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from hepstat_cli.document.results.syst_table import ErrorColumn, ErrorSize, SourceShifts, SystTableResult
+from hepstat_cli.errors import listed
 from hepstat_cli.report.rounding import rounded_measurement, rounded_shift
 from hepstat_cli.report.table import Cell, Label, Shift, Table, Uncertain
 
-_BRIEF = 40
+_BRIEF, _MOST_QUOTED = 40, 10
 _ROLES = {
     "statistical": "the statistical error",
     "total": "a printed total, and not summed",
@@ -28,21 +29,43 @@ def syst_table_tables(result: SystTableResult) -> list[Table]:
     if result.method == "yields":
         channels = groupby(result.columns, lambda column: column.channel)
         return [_yields(channel or "", list(columns)) for channel, columns in channels]
-    (column,) = result.columns
-    if column.value is not None and not column.percent:
-        best = rounded_measurement(Uncertain(column.value, column.total.plus, column.total.minus))
-        notes = (f"The fit gives {column.name} = {best}.", *notes)
-    notes += (column.reason,) if column.reason else ()
-    totals, heading = _totals([column]), _titled(column.name, column)
-    if result.method == "impacts":
-        names = ["Parameter", *(_titled(f"{stage}-fit impact", column) for stage in ("Post", "Pre")), "Pull"]
-        ranking = Table(f"Impacts on {column.name}", names, list(map(_ranked, column.sources)), brief=_BRIEF)
-        return [ranking, Table("Totals", ["Error", heading], totals, notes=notes, role="summary")]
-    rows: list[list[Cell]] = [
-        [Label(each.name) if each.external else each.name, _cell(each)] for each in _by_family(column.sources)
+    columns, is_several = result.columns, len(result.columns) > 1
+    fitted = [
+        f"{each.name} = {rounded_measurement(Uncertain(each.value, each.total.plus, each.total.minus))}"
+        for each in columns
+        if each.value is not None and not each.percent
     ]
-    title = f"Errors of {column.name} ({result.method})"
-    return [Table(title, ["Source", heading], rows + totals, (len(rows),), notes)]
+    reasons = (f"{each.name}: " * is_several + each.reason for each in columns if each.reason)
+    notes = (*([f"The fit gives {listed(fitted, _MOST_QUOTED)}."] if fitted else ()), *notes, *reasons)
+    totals, headings = _totals(columns), [_titled(each.name, each) for each in columns]
+    if result.method == "impacts":
+        return [
+            *map(_ranking, columns),
+            Table("Totals", ["Error", *headings], totals, notes=notes, role="summary"),
+        ]
+    by_name = [{each.name: each for each in _by_family(column.sources)} for column in columns]
+    external = {each.name for each in columns[0].sources if each.external}
+    rows: list[list[Cell]] = [
+        [Label(name) if name in external else name, *(_cell(each.get(name)) for each in by_name)]
+        for name in _by_largest_share(columns, by_name)
+    ]
+    title = f"Errors of {listed((each.name for each in columns), 3)} ({result.method})"
+    return [Table(title, ["Source", *headings], rows + totals, (len(rows),), notes)]
+
+
+def _ranking(column: ErrorColumn) -> Table:
+    names = ["Parameter", *(_titled(f"{stage}-fit impact", column) for stage in ("Post", "Pre")), "Pull"]
+    return Table(f"Impacts on {column.name}", names, list(map(_ranked, column.sources)), brief=_BRIEF)
+
+
+def _by_largest_share(columns: list[ErrorColumn], by_name: list[dict[str, SourceShifts]]) -> list[str]:
+    """The sources, in falling order of the largest share that each has of any column's error."""
+    shares: dict[str, float] = {}
+    for column, sources in zip(columns, by_name, strict=True):
+        for name, each in sources.items():
+            share = max(abs(each.up or 0), abs(each.down or 0)) / (column.total.plus or 1)
+            shares[name] = max(shares.get(name, 0), share)
+    return sorted(shares, key=lambda name: -shares[name])
 
 
 def _titled(name: str, column: ErrorColumn) -> str:

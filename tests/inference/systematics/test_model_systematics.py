@@ -1,13 +1,14 @@
 """One bin has μ = (n − b)/s in closed form, so each share of its error is known."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from pytest import approx
 from support.command_line import codes
 
-from hepstat_cli.inference.fit.derive import derive
+from hepstat_cli.inference.fit.derive import Requested, derive
 from hepstat_cli.numerics.covariance import Covariance
 from hepstat_cli.syntax.formula import Formula
 
@@ -160,9 +161,10 @@ def test_tables_name_the_sources(hepstat, options):
 def test_derived_errors_and_their_variations():
     root = np.array([[0.2, 0.0], [0.05, 0.1]])
     formulas = {"r": Formula("a/b"), "s": Formula("a+b"), "twice": Formula("2*r")}
-    found = derive(
-        formulas, ["a", "b"], np.array([6.0, 3.0]), Covariance.from_root(root, np.zeros(2, dtype=bool))
-    )
+    model, none = SimpleNamespace(parameters=SimpleNamespace(names=["a", "b"])), np.zeros(2, dtype=bool)
+    covariance = Covariance.from_root(root, none)
+    best = SimpleNamespace(likelihood=model, x=np.array([6.0, 3.0]), covariance=covariance, at_bound=none)
+    found = derive(Requested(formulas), best)
     jacobian = np.array([[1 / 3, -2 / 3], [1, 1], [2 / 3, -4 / 3]])
     expected = jacobian @ root @ root.T @ jacobian.T
     shifts = np.array([list(variation.shifts.values()) for variation in found.variations])

@@ -1,0 +1,55 @@
+"""Fits to toys that find the deepest minimum, as the fit to the data does."""
+
+import numpy as np
+
+from hepstat_cli.fitting.best_fit import rival_starts, with_best_peaks
+from hepstat_cli.fitting.minima.quick_fits import keep_deepest
+from hepstat_cli.fitting.newton import Minima, minimise
+from hepstat_cli.inference.ensemble.fits import fit_toys
+from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.numerics.arrays import Array, Mask
+from hepstat_cli.numerics.seeding import DEFAULT_SEED, generator
+
+# So many toys get the full search, and the minima that they reach are the starts of all others.
+_SCOUTS, _MOST_RIVALS = 16, 8
+# A minimum that lies higher than this in −ln L, 5σ, is hardly ever the deepest of another toy.
+_OUT_OF_REACH = 12.5
+# Two points are in one valley unless −ln L between them rises by this much above both.
+_WALL = 0.02
+
+
+@np.errstate(all="ignore")
+def rival_points(likelihood: Likelihood, x: Array) -> Array:
+    """Starts (m, P) for toys drawn at `x` (P,): a point in each valley along a curved formula, if any."""
+    held = likelihood.parameters.fixed
+    if not (likelihood.in_curved_formulas & ~held).any():
+        return x[None][:0]
+    toys = likelihood.sample(np.tile(x, (_SCOUTS, 1)), generator(DEFAULT_SEED, "rivals"))
+    own, kept = fit_toys(likelihood, toys, x, held), list[Array]()
+    for row in np.flatnonzero(own.converged).tolist():
+        data = toys.take(slice(row, row + 1))
+        starts = rival_starts(likelihood, own.x[row], data, held, peaks=False)
+        found = minimise(likelihood, data, np.vstack([starts, own.x[row]]), held, precise=False)
+        near = np.flatnonzero(found.converged & (found.nll < own.nll[row] + _OUT_OF_REACH))
+        # Where the starts at hand lead for this toy.
+        reached = minimise(likelihood, data, np.array([own.x[row], *kept]), held, precise=False).x
+        for point in found.x[near[np.argsort(found.nll[near])]]:
+            if len(kept) < _MOST_RIVALS and _is_walled_off(likelihood, data, point, reached):
+                kept.append(point)
+                reached = np.vstack([reached, point])
+    return np.array(kept).reshape(len(kept), len(x))
+
+
+def _is_walled_off(likelihood: Likelihood, data: Data, point: Array, others: Array) -> bool:
+    ends = likelihood.nll(np.vstack([point, others]), data)
+    return bool((likelihood.nll(0.5 * (point + others), data) > np.maximum(ends[0], ends[1:]) + _WALL).all())
+
+
+def deepest_toy_fits(likelihood: Likelihood, data: Data, start: Array, held: Mask, rivals: Array) -> Minima:
+    """Fits from `start` (P,), from each of the `rivals`, and from wherever a shape has other minima."""
+    fits = fit_toys(likelihood, data, start, held)
+    if (likelihood.in_curved_formulas & ~held).any():
+        for rival in np.where(held, start, rivals):
+            starts = np.tile(rival, (len(data), 1))
+            keep_deepest(fits, np.arange(len(data)), minimise(likelihood, data, starts, held, precise=False))
+    return with_best_peaks(likelihood, data, fits, held)

@@ -1,0 +1,1 @@
+"""Response matrices, for unfolding: a template and a parameter of interest for each true bin."""
