@@ -125,7 +125,7 @@ class RootFile:
         with reading(f"{self.name}:{path}"):
             found = self.stored(path)
             return [
-                str(found[name]["fTitle"]) for name in ("fXaxis", "fYaxis", "fZaxis")[: int(found.kind[2])]
+                str(found[name]["@title"]) for name in ("fXaxis", "fYaxis", "fZaxis")[: int(found.kind[2])]
             ]
 
     def points(self, path: str) -> dict[str, list[float]]:
