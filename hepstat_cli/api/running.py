@@ -34,7 +34,7 @@ def execute(
     if product.document is None or product.is_unchanged:
         return product, notes.caveats
     document = stamped(product.document, arguments, notes)
-    if "asimov" in options:
+    if options.keys() & {"asimov", "blind", "blind_above"}:
         document = replace(document, provenance=tuple(map(blinded, document.provenance)))
     failed = [point.name for point in document.points if name.replace("-", "_") in point.failed]
     if failed and document.model and isinstance(grid := document.spec, SignalGrid) and grid.of_cuts:

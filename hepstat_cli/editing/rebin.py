@@ -93,7 +93,19 @@ def _merged(channel: Channel, cuts: Cuts) -> Channel:
     samples = [replace(sample, modifiers=list(map(factors, sample.modifiers))) for sample in samples]
     labels = channel.labels and [" + ".join(channel.labels[low:high]) for low, high in pairwise(cuts)]
     edges = channel.edges and [channel.edges[cut] for cut in cuts]
-    return Channel(channel.name, samples, edges, labels, channel.trials and _sums(channel.trials, cuts))
+    trials = channel.trials and _sums(channel.trials, cuts)
+    masked, blinded = (_merged_numbers(channel, own, cuts) for own in (channel.masked, channel.blinded))
+    return Channel(channel.name, samples, edges, labels, trials, masked, blinded)
+
+
+def _merged_numbers(channel: Channel, numbers: list[int] | None, cuts: Cuts) -> list[int] | None:
+    """The new numbers of the masked bins, or of the blinded ones."""
+    chosen = set(numbers or ())
+    shares = [(len(chosen.intersection(range(low, high))), low, high) for low, high in pairwise(cuts)]
+    for _, low, high in (each for each in shares if 0 < each[0] < each[2] - each[1]):
+        cause = f"only some of bins {low} to {high - 1} of channel {channel.name!r} are masked or blinded"
+        raise UsageError(cause, "rebin first")
+    return [number for number, (count, _, _) in enumerate(shares) if count] or None
 
 
 def _sums(values: list[float], cuts: Cuts) -> list[float]:
@@ -124,7 +136,7 @@ def _mergeable_settings(workspace: Workspace, groups: dict[str, list[list[parts.
 
 def best_cuts(workspace: Workspace, channels: Collection[str], least_events: float) -> dict[str, Cuts]:
     """The cuts for these channels. A bin needs a background of `least_events` effective simulated events."""
-    likelihood, pois = compile_model(workspace), workspace.config.pois
+    likelihood, pois = compile_model(workspace).whole, workspace.config.pois
     without, with_signal = (
         {each.channel: each.yields for each in likelihood.predict(likelihood.parameters.start_at(values))}
         for values in (dict.fromkeys(pois, 0.0), dict.fromkeys(pois, 1.0))

@@ -100,7 +100,7 @@ def scale_luminosity(workspace: Workspace, factor: float, shrink_errors: bool) -
         journal.remark(
             "the data belong to the old luminosity and are left out; results will be expected ones"
         )
-    channels = [replace(each, trials=_times(each.trials, factor)) for each in scaled.channels]
+    channels = [replace(each, trials=_times(each.trials, factor), blinded=None) for each in scaled.channels]
     scaled = replace(scaled, channels=channels, observations=[])
     if not shrink_errors:
         return scaled

@@ -11,9 +11,10 @@ from hepstat_cli.fitting.initialise import initialise
 from hepstat_cli.likelihood.compile import compile_model, parameters_of
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.model import ModelSpec, kind_of
+from hepstat_cli.spec.regions import awaits_data, is_blinded
 
 if TYPE_CHECKING:
-    from hepstat_cli.likelihood import Parameters
+    from hepstat_cli.likelihood import Likelihood, Parameters
     from hepstat_cli.likelihood.shapes.controls import Controls
     from hepstat_cli.spec.grid import SignalGrid
     from hepstat_cli.spec.parametric import ParametricModel
@@ -21,7 +22,18 @@ if TYPE_CHECKING:
 
 
 def with_expected_data(spec: ModelSpec, values: dict[str, float]) -> ModelSpec:
-    """The model with Asimov data: the expectation at `values`, and otherwise at the nominal point."""
+    """The model with Asimov data: the expectation at `values`, and otherwise at the nominal point.
+
+    That of a blinded model is the fit to its remaining data, without signal.
+    """
+    if kind_of(spec) == "grid" and is_blinded(spec):
+        return cast("SignalGrid", spec).edited(
+            lambda each: cast("Workspace", with_expected_data(each, values))
+        )
+    if awaits_data(spec):
+        from hepstat_cli.fitting.blinded import expecting
+
+        return expecting(compile_model(spec), values)
     spec = _with_expected_events(spec, values)
     return _with_expected_constraints(spec, values) if spec.config.constraints else spec
 
@@ -62,12 +74,19 @@ def _with_expected_events(spec: ModelSpec, values: dict[str, float]) -> ModelSpe
 @np.errstate(all="ignore")
 def _of_shapes(spec: "ParametricModel", values: dict[str, float]) -> "ParametricModel":
     """What is not given comes from a fit without the signal, so the signal's own parameters must be given."""
+    from hepstat_cli.fitting.blinded import shapes_at
+    from hepstat_cli.fitting.regions import started, undetermined
     from hepstat_cli.likelihood.shapes.controls import Controls
     from hepstat_cli.likelihood.shapes.term import YIELD
 
-    model = initialise(compile_model(spec))
+    def prepared(own: ModelSpec) -> "Likelihood":
+        # One part of a joint model may be masked whole.
+        compiled = compile_model(own)
+        return started(compiled) if compiled.regions else initialise(compiled)
+
+    model = prepared(spec)
     parameters, names = model.parameters, model.parameters.names
-    signals = [each for each in Controls.of(model) if each.component.signal]
+    signals = [each for each in Controls.of(model.whole) if each.component.signal]
     present = (each for each in signals if each.is_present(parameters.start_at(values)))
     guessed = (names[k] for each in present for k in each.columns.tolist() if parameters.guessed[k])
     bumps = (names[k] for k in _able_to_follow_a_bump(Controls.of(model), parameters))
@@ -78,9 +97,9 @@ def _of_shapes(spec: "ParametricModel", values: dict[str, float]) -> "Parametric
         )
     if strengths := {each.component.drivers.get(YIELD, "") for each in signals} & values.keys():
         absent = spec.config.updated(*(Settings(name, [0.0], fixed=True) for name in strengths))
-        parameters = initialise(compile_model(spec.with_config(absent))).parameters
-    x, terms = parameters.start_at(values), {each.term.name: each.term for each in Controls.of(model)}
-    channels = [replace(each, data=terms[each.name].expected_spec(x)) for each in spec.channels]
+        parameters = prepared(spec.with_config(absent)).parameters
+    x, unknown = parameters.start_at(values), undetermined(model) & parameters.guessed
+    channels = shapes_at(spec, model.whole, x, unknown & [name not in values for name in names]).channels
     # What is fixed at a value from the old data must not move with the new.
     kept = [
         Settings(name, [value])

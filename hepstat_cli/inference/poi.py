@@ -22,7 +22,7 @@ from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.inference.counting import as_counting
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.joining import connected
-from hepstat_cli.likelihood.soundness import require_signal
+from hepstat_cli.likelihood.soundness import require_determined, require_signal
 
 PoiUse = Literal["test", "physical", "opened", "signed", "unbounded"]
 
@@ -33,6 +33,7 @@ def focused(likelihood: Likelihood, poi: str | None, use: PoiUse) -> tuple[Likel
     `poi` names the parameter, by default the model's only one of interest. It is the only one afterwards.
     """
     parameters = likelihood.parameters
+    require_determined(likelihood, poi)
     index = parameters.free_poi(poi)
     if use == "test":
         require_signal(likelihood, index)

@@ -85,7 +85,7 @@ class GridModels:
 
     def likelihood(self, number: int) -> Likelihood:
         """The likelihood of one point, checked."""
-        return require_sound(self._compile(self.spec.points[number]), self.spec.config.pois)
+        return require_sound(initialise(self._compile(self.spec.points[number])), self.spec.config.pois)
 
 
 SignalPoints = Scan | GridModels

@@ -1,11 +1,13 @@
 """From a spec of any kind to its likelihood. Compiling checks the spec, and fits nothing."""
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from hepstat_cli.errors import InputError, UsageError, listed, option
 from hepstat_cli.likelihood.parameters import Parameters
 from hepstat_cli.likelihood.product import Likelihood
+from hepstat_cli.likelihood.regions import Regions
 from hepstat_cli.spec.model import ModelSpec, kind_of
+from hepstat_cli.spec.regions import channels_of
 
 if TYPE_CHECKING:
     from hepstat_cli.spec.grid import SignalGrid
@@ -20,7 +22,11 @@ def compile_model(spec: ModelSpec) -> Likelihood:
         return _measurements(spec)
     from hepstat_cli.likelihood.formula_constraints import constrained
 
-    return constrained(_measurements(spec), spec.config)
+    model = constrained(measured := _measurements(spec), spec.config)
+    if measured.regions is None:
+        return model
+    whole = constrained(measured.whole, spec.config)
+    return model.with_regions(Regions(spec, list(whole.shares(whole.observed))[:-1]))
 
 
 def _measurements(spec: ModelSpec) -> Likelihood:
@@ -39,7 +45,12 @@ def _measurements(spec: ModelSpec) -> Likelihood:
 
             if not (parts := cast("JointModel", spec).parts()):
                 raise InputError("the joint model has no parts")
-            return joined([_measurements(part) for part in parts], spec.config.pois)
+            compiled = [_measurements(part) for part in parts]
+            model = joined(compiled, spec.config.pois)
+            if not any(each.regions for each in compiled):
+                return model
+            whole = joined([each.whole for each in compiled], spec.config.pois)
+            return model.with_regions(Regions(spec, list(whole.shares(whole.observed))))
     names = [point.name for point in cast("SignalGrid", spec).points]
     advice = f"choose one with {option('point')}: {listed(names, 4)}"
     raise UsageError(f"the model is a grid of {len(names)} signal points", advice)
@@ -52,3 +63,17 @@ def parameters_of(spec: ModelSpec) -> Parameters:
     from hepstat_cli.likelihood.grid import grid_parameters
 
     return grid_parameters(cast("SignalGrid", spec))
+
+
+def wholly_masked(spec: ModelSpec) -> set[str]:
+    """The names of the channels of which nothing is fitted."""
+
+    def is_whole(channel: Any) -> bool:
+        if isinstance(channel.masked, list):
+            return len(set(channel.masked)) == int(channel.bins)
+        from hepstat_cli.likelihood.shapes.hidden import is_all_hidden
+        from hepstat_cli.likelihood.shapes.validate import checked_windows
+
+        return is_all_hidden(channel.data, checked_windows(channel.data, channel.blinded), channel.masked)
+
+    return {each.name for each in channels_of(spec) if each.masked and is_whole(each)}

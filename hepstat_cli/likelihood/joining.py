@@ -41,7 +41,8 @@ def connected(likelihood: Likelihood, indices: Sequence[int]) -> Likelihood:
     while new := [k for k in np.flatnonzero(~kept).tolist() if reached[channels[k].parameters].any()]:
         kept[new] = used[np.concatenate([channels[k].parameters for k in new])] = True
         reached |= used & ~parameters.fixed
-    if kept.all() or not kept.any():
+    # The parameters of masked bins belong to no channel.
+    if (kept.all() and not likelihood.regions) or not kept.any():
         return likelihood
     numbers, size = np.where(used, used.cumsum() - 1, -1), int(used.sum())
     by_term = np.split(kept, np.cumsum([len(term.structure()) for term in likelihood.terms])[:-1])

@@ -21,6 +21,8 @@ from hepstat_cli.numerics.covariance import Covariance
 if TYPE_CHECKING:
     from numpy.random import Generator
 
+    from hepstat_cli.likelihood.regions import Regions
+
 # Numbers in a batch: enough to hide the cost of each NumPy call, few enough to stay in the cache.
 BATCH_NUMBERS = 2_000_000
 
@@ -30,8 +32,10 @@ class Likelihood:
 
     The terms together are the main measurement, and the constraints the auxiliary one. `nll` is −ln L less a
     constant that depends on the data alone. A model without data has `has_data` false, and observes its
-    nominal background.
+    nominal background. Masked and blinded data are in none of the terms: see `regions`.
     """
+
+    regions: "Regions | None" = None
 
     def __init__(
         self,
@@ -55,6 +59,15 @@ class Likelihood:
     def counts(self) -> "CountedBins | None":
         """The main measurement as independent Poisson counts, if that is all that it is."""
         return CountedBins(self) if self._is_counted else None
+
+    @property
+    def whole(self) -> "Likelihood":
+        """With its masked and blinded regions too. It is for predictions, and must never be fitted."""
+        if self.regions is None:
+            return self
+        return Likelihood(
+            self.parameters, self.constraints, self.regions.whole, self.observed.aux, self.has_data
+        )
 
     @cached_property
     def envelopes(self) -> Envelopes | None:
@@ -244,6 +257,18 @@ class Likelihood:
         """The same function, having observed another data set."""
         other = copy.copy(self)
         other.observed, other.has_data = data, True
+        return other
+
+    def with_regions(self, regions: "Regions") -> Self:
+        """The same function, which predicts more than it fits."""
+        other = copy.copy(self)
+        other.regions = regions
+        return other
+
+    def without_data(self) -> Self:
+        """The same function, with what it has observed declared to be only an expectation."""
+        other = copy.copy(self)
+        other.has_data = False
         return other
 
     def _joined(self, shares: Iterable[TermData]) -> tuple[Array, ...]:

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from hepstat_cli.errors import InputError, option
+from hepstat_cli.errors import InputError, UsageError, option
 from hepstat_cli.likelihood.product import Likelihood
 from hepstat_cli.numerics.arrays import Array
 
@@ -35,6 +35,17 @@ def require_effect(likelihood: Likelihood, poi: str) -> None:
     else:
         return
     raise InputError(cause, f"{_other_pois(likelihood, poi)} ({option('poi', 'none')} fits without)")
+
+
+def require_determined(likelihood: Likelihood, poi: str | None) -> None:
+    """Refuse to work on a parameter, by default the POI, that acts only in masked bins."""
+    parameters = likelihood.parameters
+    chosen = {
+        parameters.names[index] for index in (parameters.pois if poi is None else [parameters.index(poi)])
+    }
+    if likelihood.regions and chosen and chosen <= likelihood.regions.undetermined:
+        advice = f"use {option('unmask')}, or for expected results {option('blind')} in place of the mask"
+        raise UsageError(f"{min(chosen)} acts only in masked bins", advice)
 
 
 def require_signal(likelihood: Likelihood, index: int) -> None:

@@ -9,6 +9,8 @@ from msgspec.structs import asdict, replace
 from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.spec.spectrum import TrueSpectrum
 
+# Stands for every channel, in `Settings.from_data`.
+ALL_DATA = "*"
 ConstraintKind = Literal["gaussian", "poisson", "none"]
 
 
@@ -38,6 +40,8 @@ class Settings(Spec, frozen=True):
     sigmas_below: list[float] | None = None
     # The bounds were asked for with --range, so they hold for limits and intervals too.
     firm: bool | None = None
+    # The channels from whose data its values were taken. Blinding any of them must not leave those values.
+    from_data: tuple[str, ...] | None = None
 
 
 class FormulaConstraint(Spec, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from hepstat_cli.errors import InputError, UsageError, listed, located, option
 from hepstat_cli.spec.config import Config, Spec
@@ -24,6 +24,8 @@ class PointChannel(Spec, frozen=True):
     edges: list[float] | None = None
     labels: list[str] | None = None
     trials: list[float] | None = None
+    masked: list[int] | None = None
+    blinded: list[int] | None = None
 
 
 class GridPoint(Spec, frozen=True):
@@ -121,7 +123,7 @@ def _difference(name: str, values: Values, workspace: Workspace, background: Wor
             continue
         shared = {sample.name: sample for sample in old.samples} if old else {}
         samples = [s.name if s is (same := shared.get(s.name)) or s == same else s for s in channel.samples]
-        channels.append(PointChannel(channel.name, samples, channel.edges, channel.labels, channel.trials))
+        channels.append(PointChannel(channel.name, samples, *astuple(channel)[2:]))
     observations = [each for each in workspace.observations if each not in background.observations]
     config = None if workspace.config == background.config else workspace.config
     return GridPoint(name, values, channels, observations or None, config)
@@ -135,4 +137,4 @@ def _resolved(channel: str | PointChannel, known: dict[str, Channel]) -> Channel
         samples = [shared[sample] if isinstance(sample, str) else sample for sample in channel.samples]
     except KeyError as error:
         raise InputError(f"the background has no channel or sample {error}") from None
-    return Channel(channel.name, samples, channel.edges, channel.labels, channel.trials)
+    return Channel(channel.name, samples, *astuple(channel)[2:])

@@ -162,6 +162,10 @@ class ParametricChannel(Spec, frozen=True):
     name: str
     components: list[Component]
     data: ChannelData
+    # By observable, the stretches that are predicted but not fitted. Unlike gaps, they count in yields.
+    masked: dict[str, list[tuple[float, float]]] = {}  # noqa: RUF012
+    # Those whose data have been taken out.
+    blinded: dict[str, list[tuple[float, float]]] = {}  # noqa: RUF012
 
 
 class ParametricModel(Spec, frozen=True):

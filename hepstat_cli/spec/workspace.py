@@ -151,6 +151,10 @@ class Channel(Spec, frozen=True):
     edges: list[float] | None = None
     labels: list[str] | None = None
     trials: list[float] | None = None
+    # The numbers of the bins that are predicted but not fitted.
+    masked: list[int] | None = None
+    # The numbers of the bins whose data have been taken out. Their observations are 0.
+    blinded: list[int] | None = None
 
     @property
     def bins(self) -> int:

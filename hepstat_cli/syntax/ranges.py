@@ -1,7 +1,7 @@
 """Ranges FROM:TO, and values or bin edges given as FROM:TO:COUNT, as FROM:TO:COUNT:log or as a list."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from hepstat_cli.errors import InputError
@@ -43,6 +43,15 @@ def overlap(one: Window, other: Window) -> Window:
     """What two windows have in common."""
     pairs = ((max(a, c), min(b, d)) for a, b in one for c, d in other)
     return [(low, high) for low, high in pairs if low < high]
+
+
+def union(pieces: Iterable[tuple[float, float]]) -> Window:
+    """Ranges in rising order. Those that touch or overlap become one."""
+    merged: Window = []
+    for low, high in sorted(pieces):
+        first, last = merged.pop() if merged and low <= merged[-1][1] else (low, high)
+        merged.append((first, max(last, high)))
+    return merged
 
 
 def gaps_in(window: Window) -> Window:

@@ -14,10 +14,12 @@ from hepstat_cli.editing.joining.member import Member, require_independent
 from hepstat_cli.errors import InputError, UsageError, listed, option
 from hepstat_cli.fitting.asimov import with_expected_data
 from hepstat_cli.inference.fit.compatibility import compatibility, unfitted
+from hepstat_cli.likelihood.compile import parameters_of
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.joint import parts_of
 from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.spec.regions import channels_of
 from hepstat_cli.syntax.assignments import split_assignment, split_optional_value
 from hepstat_cli.syntax.quantities import parse_number
 
@@ -57,6 +59,9 @@ def joined(inputs: list[LabelledInput], options: CombineOptions) -> Document:
     (joining,), config = done, document.spec.config
     if has_points:
         result = unfitted(list(specs), "there are many signal points")
+    elif any(each.masked or each.blinded for each in channels_of(document.spec)):
+        parameters_of(document.spec)
+        result = unfitted(list(specs), "some data are masked or blinded")
     elif blind or options["no_fit"]:
         document.likelihood()
         result = unfitted(list(specs), "the data are expected ones" if blind else "no fit was asked for")

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Annotated
 
+from msgspec.structs import replace
+
 from hepstat_cli.api.inputs.source import read_model
 from hepstat_cli.api.jobs import EvaluationOptions, MinimizerOptions, evaluate
 from hepstat_cli.api.options.access import refuse, texts
@@ -12,6 +14,7 @@ from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document
 from hepstat_cli.errors import option
 from hepstat_cli.inference.ensemble.plan import ToyPlan
+from hepstat_cli.spec.regions import awaits_data
 
 
 class FitOptions(MinimizerOptions, ToyCountOptions, EvaluationOptions, total=False):
@@ -55,4 +58,9 @@ def run(inputs: Inputs, options: FitOptions) -> Document:
         prediction=prediction,
         spectrum=document.spec.config.spectrum,
     )
-    return evaluate(document, options, "fit", task)
+    if not awaits_data(document.spec):
+        return evaluate(document, options, "fit", task)
+    from hepstat_cli.editing.regions import with_blinded_masked
+
+    visible = replace(document, model=with_blinded_masked(document.spec))
+    return replace(evaluate(visible, options, "fit", partial(task, is_blind=True)), model=document.model)

@@ -139,7 +139,8 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
     """Build, edit or convert a model.
 
     Edits apply in this order, whatever the order of the options: select, `yield_`, `scale_lumi`, `rebin`,
-    `smooth`, `symmetrise`, `prune`, rename. Then come `poi`, `fix`, `range` and `asimov`, with new names.
+    `smooth`, `symmetrise`, `prune`, rename. Then come `poi`, `fix`, `range`, `mask`, `blind` and
+    `asimov`, with the new names.
     """
     from hepstat_cli.likelihood.compile import parameters_of
 
@@ -155,10 +156,11 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
         document = read_model(inputs, reading)
     with located(document.origin):
         if has_edits:
+            piped = document
             document = document.with_spec(edited(document.spec, options))
             # A change of luminosity drops the data.
             document = replace(document, asimov=document.asimov and options["scale_lumi"] is None)
-            document = with_parameters(document, options)
+            document = with_parameters(document, options, piped)
         parameters_of(document.spec)
         if options["to"] is None:
             return CommandOutput(document)

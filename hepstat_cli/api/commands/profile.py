@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from hepstat_cli.api.inputs.parameters import chosen_pois
+from hepstat_cli import journal
+from hepstat_cli.api.inputs.parameters import chosen_pois, with_asimov_data
 from hepstat_cli.api.inputs.source import read_model
 from hepstat_cli.api.jobs import JobOptions, MinimizerOptions, workers
 from hepstat_cli.api.options.access import parsed_each, texts, without
@@ -11,8 +12,10 @@ from hepstat_cli.api.options.grids import in_order, named_grid
 from hepstat_cli.api.options.sampling import ToyOptions, chosen_method, toy_plan
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document
-from hepstat_cli.errors import UsageError, option
+from hepstat_cli.errors import UsageError, listed, option
 from hepstat_cli.inference.testing.method import ProfileMethod
+from hepstat_cli.likelihood.compile import parameters_of
+from hepstat_cli.spec.regions import awaits_data
 from hepstat_cli.syntax.names import matching
 from hepstat_cli.syntax.quantities import parse_number
 
@@ -47,6 +50,8 @@ def run(inputs: Inputs, options: ProfileOptions) -> Document:
         raise UsageError(f"{option('cl')} {complaint}")
     method, toys = profile_method(options), toy_plan(options)
     document = read_model(inputs, without(options, "poi"))
+    if awaits_data(document.spec):
+        document = _expected(document)
     config = document.spec.config
     # The model's own POI may be one that no sample has, as in a background-only workspace.
     kept = [name for name in config.pois if not patterns or any(matching(each, [name]) for each in patterns)]
@@ -59,6 +64,18 @@ def run(inputs: Inputs, options: ProfileOptions) -> Document:
     with workers(options):
         result = profile_model(likelihood, names, axes, levels, options["minimizer"], method, toys)
     return document.with_result(result)
+
+
+def _expected(document: Document) -> Document:
+    """A blinded model has only the profile that its nominal signal expects, or that no signal does."""
+    parameters = parameters_of(document.spec)
+    values = {
+        parameters.names[k]: float(parameters.start[k]) for k in parameters.pois if not parameters.guessed[k]
+    }
+    document = with_asimov_data(document, values)
+    at = listed(f"{name} = {value:g}" for name, value in values.items()) or "no signal"
+    journal.warn("expected-profile", f"data are blinded, so this is the profile of Asimov data for {at}")
+    return document
 
 
 def profile_method(options: ProfileMethodOptions) -> ProfileMethod:

@@ -43,7 +43,11 @@ def run(inputs: Inputs, options: SweightsOptions) -> CommandOutput:
     from hepstat_cli.report.events import events_as_csv, events_as_root
 
     is_root = _writes_root(options)
-    refuse(options, ("bins", "asimov", "data"), "to sWeights, which are for the unbinned events of one input")
+    refuse(
+        options,
+        ("bins", "asimov", "data", "mask", "unmask", "blind", "blind_above"),
+        "to sWeights, which are for the unbinned events of one input",
+    )
     if not given(options, ShapeOptions) or not options["observable"]:
         wanted = f"{option('observable')}, {option('signal_shape')} and {option('background_shape')}"
         raise UsageError("sWeights come from a fit of shapes to events", f"give {wanted}")

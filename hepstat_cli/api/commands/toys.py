@@ -13,11 +13,11 @@ from hepstat_cli.api.options.sampling import ToyCountOptions, seed_of
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document
 from hepstat_cli.errors import option
+from hepstat_cli.spec.regions import awaits_data
 
 
 @section("The study")
 class ToysOptions(ToyCountOptions, JobOptions, total=False):
-    postfit: Annotated[bool, Option("Take the other true values from the fit to the data.")]
     truth: Annotated[Text, Option("Draw the data from this model, and fit the input.", "MODEL")]
     bootstrap: Annotated[bool, Option("Resample the observed data instead.")]
     coverage: Annotated[
@@ -40,7 +40,9 @@ def run(inputs: Inputs, options: ToysOptions) -> Document:
         reason = f"with {option('bootstrap')}, whose toys come from the data"
         refuse(options, ("inject", "postfit", "truth"), reason)
     method, truth = parsed(options, "coverage", covered_method), parsed(options, "truth", str)
-    document = read_model(inputs, without(options, "inject"))
+    document = read_model(
+        inputs, without(options, "inject" if "asimov" in options else ("inject", "postfit"))
+    )
     likelihood, config = document.likelihood(), document.spec.config
     # The options that read a model are for the input alone.
     other = None if truth is None else read_model([truth], without(options, ReadingOptions)).likelihood()
@@ -53,7 +55,8 @@ def run(inputs: Inputs, options: ToysOptions) -> Document:
             seed=seed_of(options),
             other=other,
             bootstrap=options["bootstrap"],
-            postfit=options["postfit"],
+            # A blinded model's nominal values are those of its fit.
+            postfit=options["postfit"] and not awaits_data(document.spec),
             method=method,
             firm=[name for name in config.pois if config.settings(name).firm],
         )

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from hepstat_cli import journal
 from hepstat_cli.api.inputs.options import ParameterOptions
 from hepstat_cli.api.options.access import parsed_each
 from hepstat_cli.document import Document
@@ -14,7 +15,7 @@ from hepstat_cli.errors import InputError, UsageError, listed, located, option
 from hepstat_cli.likelihood import Parameters
 from hepstat_cli.likelihood.compile import parameters_of
 from hepstat_cli.readers.files import open_input, split_object
-from hepstat_cli.spec.config import Config, Settings
+from hepstat_cli.spec.config import ALL_DATA, Config, Settings
 from hepstat_cli.spec.model import ModelSpec, kind_of
 from hepstat_cli.syntax.assignments import split_list
 from hepstat_cli.syntax.formula import quoted
@@ -106,3 +107,32 @@ def _constrained(
     )
     kept = [each for each in config.parameters if each.name not in derived]
     return replace(config, parameters=kept, derived=(config.derived or {}) | derived or None)
+
+
+def fit_in(document: Document, point: str | None) -> FitResult | None:
+    """The fit that came down the pipe, if one did: of the model, or at one of its points."""
+    results = next((each.results for each in document.points if each.name == point), document.results)
+    with located(document.origin):
+        return results.get(FitResult)
+
+
+def at_fitted_values(document: Document, fit: FitResult | None, names: Sequence[str]) -> list[Settings]:
+    """Settings that fix parameters where the `fit` of the piped `document` has them, if there is one."""
+    if fit is None:
+        if "points.fit" in document.result_keys:
+            advice = f"choose one with {option('point')}, or give a value"
+            raise UsageError(f"{listed(names)} has a fitted value at each point", advice)
+        if any(step.arguments[:1] == ["fit"] for step in document.provenance):
+            cause = f"the model has changed since its fit, so {listed(names)} is fixed at its nominal value"
+            journal.warn("fit-outdated", cause)
+        return [Settings(name, fixed=True) for name in names]
+    if new := [name for name in names if name not in fit.parameters]:
+        raise UsageError(f"the fit in the input has no {listed(new)}", "give a value, or fit again")
+    if loose := [name for name in names if fit.parameters[name].undetermined]:
+        raise UsageError(f"the fit in the input did not determine {listed(loose)}", "give a value")
+    seen = tuple(each.name for each in fit.yields if len(each.unfitted) < len(each.data))
+    source = (ALL_DATA,) if len(seen) == len(fit.yields) else seen
+    found = ((name, fit.parameters[name]) for name in names)
+    return [
+        Settings(n, [each.value], fixed=True, from_data=None if each.fixed else source) for n, each in found
+    ]

@@ -144,10 +144,21 @@ class ShapeOptions(TypedDict, total=False):
     least_squares: Annotated[bool, Option("Fit a histogram by χ², with the errors that it stores.")]
 
 
+@declare.section("Regions")
+class RegionOptions(TypedDict, total=False):
+    mask: Annotated[
+        Texts,
+        Option("Predict these channels, bins (SR[3:5]) or windows (120:130), but do not fit them.", "GLOB"),
+    ]
+    unmask: Annotated[Texts, Option("Fit them again.", "GLOB")]
+    blind: Annotated[Texts, Option("Take their data out. Results are then expected ones.", "GLOB")]
+    blind_above: Annotated[Text, Option("Blind the bins with more signal over background.", "RATIO")]
+
+
 @declare.section("Parameters")
-class ParameterOptions(TypedDict, total=False):
+class ParameterOptions(RegionOptions, total=False):
     poi: Annotated[Texts, Option("A parameter of interest or a glob of them, or 'none'.", "NAME")]
-    fix: Annotated[Texts, Option("Fix a parameter or a glob; NAME alone keeps its value.", "NAME=VALUE")]
+    fix: Annotated[Texts, Option("Fix a parameter, glob or group; NAME alone, at its fit.", "NAME=VALUE")]
     fix_from: Annotated[Texts, Option("Fix parameters where a stored fit has them.", "FILE:NAMES")]
     constrain_from: Annotated[Texts, Option("Constrain them by that fit's covariance instead.", "FILE:NAMES")]
     range: Annotated[NumberRanges, Option("Let a parameter float here. An end may be empty.", "NAME=FROM:TO")]
@@ -168,6 +179,7 @@ class ParameterOptions(TypedDict, total=False):
         Option("A true value in Asimov data; in toys also a list, or FROM:TO:COUNT.", "NAME=VALUES"),
     ]
     asimov: Annotated[float | None, Option("Replace the data by their expectation, each POI at MU.", "MU")]
+    postfit: Annotated[bool, Option("For `asimov` and toys, take the other values from the fit to the data.")]
 
 
 class ReadingOptions(

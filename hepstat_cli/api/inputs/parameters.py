@@ -2,12 +2,27 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from hepstat_cli import journal
-from hepstat_cli.api.inputs.options import ParameterOptions, RateOptions, ReadingOptions, SignalOptions
-from hepstat_cli.api.options.access import given, parsed, parsed_by_name, parsed_each, refuse, texts
+from hepstat_cli.api.inputs.options import (
+    ParameterOptions,
+    RateOptions,
+    ReadingOptions,
+    RegionOptions,
+    SignalOptions,
+)
+from hepstat_cli.api.options.access import (
+    given,
+    only_with,
+    parsed,
+    parsed_by_name,
+    parsed_each,
+    refuse,
+    texts,
+)
 from hepstat_cli.document import Document
 from hepstat_cli.errors import UsageError, in_option, listed, located, option
 from hepstat_cli.readers.files import open_input
@@ -15,32 +30,39 @@ from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.conventions import log_normal
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.spec.regions import awaits_data
 from hepstat_cli.spec.workspace import NormSysData, Workspace
 from hepstat_cli.syntax.assignments import split_assignment, split_list, split_optional_value
-from hepstat_cli.syntax.names import require_matching
+from hepstat_cli.syntax.names import family_of, require_matching
 from hepstat_cli.syntax.quantities import parse_error, parse_number, plain_signs
 from hepstat_cli.syntax.ranges import parse_range
 
 T = TypeVar("T")
+_ALL_CONSTRAINED = "systematics"
 
 
 def finished(document: Document, options: ReadingOptions) -> Document:
     """The document after the options that act on any model."""
+    piped = document
     if given(options, SignalOptions):
         document = with_signals(document, options)
     if given(options, RateOptions):
         document = document.with_spec(with_rates(document.spec, options))
-    return with_parameters(document, options)
+    return with_parameters(document, options, piped)
 
 
-def with_parameters(document: Document, options: ParameterOptions) -> Document:
-    """The document with its model changed as the options say. This ends the reading of the model."""
+def with_parameters(document: Document, options: ParameterOptions, piped: Document | None = None) -> Document:
+    """The document with its model changed as the options say. This ends the reading of the model.
+
+    `piped` is the document before any edit, which may hold a fit.
+    """
     journal.current().about_model = len(journal.current().caveats)
     if not given(options, ParameterOptions):
         return document
-    from hepstat_cli.fitting.asimov import with_expected_data
     from hepstat_cli.likelihood.compile import parameters_of
 
+    only_with(options, "postfit", "asimov")
+    piped = piped or document
     if given(options, ("define", "constrain")):
         from hepstat_cli.api.inputs.formulas import with_formulas
 
@@ -49,10 +71,11 @@ def with_parameters(document: Document, options: ParameterOptions) -> Document:
         from hepstat_cli.api.inputs.earlier_fits import with_earlier_fits
 
         document = document.with_spec(with_earlier_fits(document.spec, options))
-    if given(options, ParameterOptions, but="asimov"):
+    if given(options, ParameterOptions, but=(RegionOptions, "asimov", "postfit")):
         with located(document.origin):
             names = parameters_of(document.spec).names
-        freed, fixed = _settings(options, "range", names, _freed), _settings(options, "fix", names, _fixed)
+        fixing = partial(_fixed, document.spec, piped, cast("str | None", dict(options).get("point")))
+        freed, fixed = _settings(options, "range", names, _freed), _settings(options, "fix", names, fixing)
         config = document.spec.config.updated(*freed, *fixed)
         if patterns := texts(options, "poi"):
             is_none = patterns == ["none"] and "none" not in names
@@ -62,6 +85,10 @@ def with_parameters(document: Document, options: ParameterOptions) -> Document:
 
             config = regularised(config, options["regularise"])
         document = document.with_spec(document.spec.with_config(config))
+    if given(options, RegionOptions):
+        from hepstat_cli.api.inputs.regions import with_regions
+
+        document = with_regions(document, options)
     if (strength := options["asimov"]) is None:
         refuse(options, "inject", f"without {option('asimov')}")
         return document
@@ -71,10 +98,31 @@ def with_parameters(document: Document, options: ParameterOptions) -> Document:
 
         injected, spec = with_injection(document.spec, options)
         values, document = values | injected, document.with_spec(spec)
+    return with_asimov_data(document, values, options["postfit"], piped)
+
+
+def with_asimov_data(
+    document: Document, values: dict[str, float], postfit: bool = False, piped: Document | None = None
+) -> Document:
+    """With the data expected at `values`. With `postfit`, other parameters are at their fit."""
+    from hepstat_cli.api.inputs.regions import without_telling_warnings
+    from hepstat_cli.fitting.asimov import with_expected_data
+
     with located(document.origin):
-        spec = with_expected_data(document.spec, values)
-    # Its warnings go too, since they may tell of the data.
-    return Document(provenance=document.provenance, model=spec, asimov=True, origin=document.origin)
+        if postfit and not awaits_data(document.spec):
+            from hepstat_cli.api.inputs.earlier_fits import fit_in
+            from hepstat_cli.fitting.postfit import with_postfit_data
+
+            # An edit that only frees a parameter leaves the fit as the user meant it.
+            is_same = piped and piped.spec.with_config(document.spec.config) == document.spec
+            fit = fit_in(piped, None) if piped and is_same else None
+            fitted = fit and {name: each.value for name, each in fit.parameters.items()}
+            spec = with_postfit_data(document.spec, values, fitted or {})
+        else:
+            spec = with_expected_data(document.spec, values)
+    # The earlier warnings go too, since they may tell of the data.
+    bare = Document(provenance=document.provenance, model=spec, asimov=True, origin=document.origin)
+    return without_telling_warnings(bare)
 
 
 def chosen_pois(patterns: Iterable[str], names: Collection[str]) -> list[str]:
@@ -114,10 +162,36 @@ def _freed(names: Collection[str], text: str) -> list[Settings]:
     return [Settings(name, bounds=[(low, high)], fixed=False, firm=True) for name in matches]
 
 
-def _fixed(names: Collection[str], text: str) -> list[Settings]:
+def _fixed(
+    spec: ModelSpec, piped: Document, point: str | None, names: Collection[str], text: str
+) -> list[Settings]:
     pattern, value = split_optional_value(text)
-    inits = None if value is None else [parse_number(value)]
-    return [Settings(name, inits=inits, fixed=True) for name in require_matching(pattern, names, "parameter")]
+    chosen = _in_group(spec, pattern, names) or require_matching(pattern, names, "parameter")
+    if value is not None:
+        # A value that is typed no longer tells of the data.
+        told = {each.name: () for each in spec.config.parameters if each.from_data and not each.auxdata}
+        return [
+            Settings(name, [parse_number(value)], fixed=True, from_data=told.get(name)) for name in chosen
+        ]
+    from hepstat_cli.api.inputs.earlier_fits import at_fitted_values, fit_in
+
+    return at_fitted_values(piped, fit_in(piped, point), chosen)
+
+
+def _in_group(spec: ModelSpec, name: str, names: Collection[str]) -> list[str]:
+    """The members of a group, unless a parameter has its name. "systematics" has all constrained ones."""
+    if name in names:
+        return []
+    model = spec.first() if isinstance(spec, SignalGrid) else spec
+    if members := set((model.config.groups or {}).get(name, ())):
+        return [each for each in names if each in members or family_of(each) in members]
+    if name != _ALL_CONSTRAINED:
+        return []
+    from hepstat_cli.likelihood.compile import compile_model
+
+    likelihood = compile_model(model)
+    constrained = (likelihood.parameters.names[index] for index in sorted(likelihood.constraints.index))
+    return [each for each in constrained if each not in spec.config.pois]
 
 
 def with_signals(document: Document, options: ReadingOptions) -> Document:

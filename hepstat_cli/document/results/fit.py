@@ -18,6 +18,8 @@ class FittedParameter(Record, frozen=True, kw_only=True):
     # The shift from the auxiliary measurement, and the error, both in units of that measurement's error.
     pull: float | None = None
     constraint: float | None = None
+    # No fitted datum depends on it, so `value` is only where it started.
+    undetermined: bool = False
     # Stretches between `lower` and `upper` that the interval leaves out.
     gaps: list[tuple[float, float]] | None = None
 
@@ -66,11 +68,13 @@ class SampleYield(Record, frozen=True, kw_only=True):
     name: str
     # Null if it depends on a parameter that has no nominal value.
     prefit: Yield | None
-    postfit: Yield
+    # Null if it is masked or blinded, and depends on a parameter that the fit did not determine.
+    postfit: Yield | None
     # Whether the parameter of interest changes it.
     signal: bool = False
     reason: str | None = None
-    # What the fitted shape predicts in the gaps of the window, which `postfit` does not count.
+    # What the fitted shape predicts in the gaps of the window, which `postfit` does not count, and in its
+    # masked and blinded stretches, which it does.
     in_gaps: GapYield | None = None
 
 
@@ -78,7 +82,8 @@ class ChannelYields(Record, frozen=True, kw_only=True):
     """One channel's data and model."""
 
     name: str
-    data: list[float]
+    # Null where they are blinded.
+    data: list[float | None]
     samples: list[SampleYield]
     total: SampleYield
     edges: list[float] | None = None
@@ -92,6 +97,13 @@ class ChannelYields(Record, frozen=True, kw_only=True):
     projections: "list[ChannelYields] | None" = None
     # Only of a projection.
     goodness_of_fit: GoodnessOfFit | None = None
+    # The numbers of the bins that were masked or blinded: predicted, and not fitted.
+    unfitted: list[int] = []  # noqa: RUF012  (msgspec copies it)
+
+    @property
+    def total_data(self) -> float | None:
+        """The sum of the data, unless some are blinded."""
+        return None if None in self.data else sum(each or 0.0 for each in self.data)
 
 
 class Compatibility(Record, frozen=True, kw_only=True):

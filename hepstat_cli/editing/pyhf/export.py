@@ -34,6 +34,12 @@ def to_pyhf(spec: ModelSpec, approximate: bool) -> Workspace:
         raise InputError(f"a pyhf workspace cannot express {what}", advice)
     if any(channel.trials for channel in spec.channels):
         raise InputError("a pyhf workspace cannot express binomial counts")
+    if hidden := [channel.name for channel in spec.channels if channel.blinded]:
+        advice = f"write expected data with {option('asimov', 0)}"
+        raise InputError(f"a pyhf workspace cannot express the blinded data of {hidden[0]!r}", advice)
+    if hidden := [channel.name for channel in spec.channels if channel.masked]:
+        advice = f"use {option('unmask')} or {option('drop_channel')}"
+        raise InputError(f"a pyhf workspace cannot express the mask on {hidden[0]!r}", advice)
     changes = Approximations()
     plain = with_plain_modifiers(as_families(spec), changes)
     changes.refuse_or_warn(approximate)

@@ -70,7 +70,8 @@ def _before_fit(spec: ModelSpec, likelihood: Likelihood) -> list[Finding]:
     findings: list[Finding] = []
     binned = [part for part in parts_of(spec) if isinstance(part, Workspace)]
     templates = {channel.name: channel for part in binned for channel in part.channels}
-    for nominal in nominal_channels(likelihood):
+    # Masked templates are checked too, and masked data are not.
+    for nominal in nominal_channels(likelihood.whole.without_data() if likelihood.regions else likelihood):
         channel = templates.get(nominal.channel)
         findings += check_yields(nominal, has_fixed_bins=channel is not None)
         if channel is not None and np.isfinite(nominal.yields).all():

@@ -11,6 +11,7 @@ from hepstat_cli import journal
 from hepstat_cli.document.results.derived import DerivedQuantities, DerivedQuantity, EigenVariation
 from hepstat_cli.errors import NoResultError, UsageError, listed, option
 from hepstat_cli.fitting.minimum import Minimum
+from hepstat_cli.fitting.regions import undetermined
 from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.numerics.dual import Dual
 from hepstat_cli.syntax.formula import Formula
@@ -56,7 +57,10 @@ class Requested(Struct, frozen=True):
 def derive(requested: Requested, best: Minimum) -> DerivedQuantities:
     """The formulas at the best fit."""
     names, covariance = best.likelihood.parameters.names, best.covariance
-    duals, unknown = requested.duals(names, best.x), covariance.degenerate | best.at_bound
+    duals, unknown = (
+        requested.duals(names, best.x),
+        covariance.degenerate | best.at_bound | undetermined(best.likelihood),
+    )
     used = np.array(sorted({i for dual in duals.values() for i in dual.first}), dtype=np.intp)
     among_used = covariance.between(used, used)
     quantities, slopes = {}, {}

@@ -48,9 +48,18 @@ def fit_model(
     toys: "ToyPlan | None" = None,
     prediction: dict[str, float] | None = None,
     spectrum: TrueSpectrum | None = None,
+    is_blind: bool = False,
 ) -> FitResult:
-    """Fit the observed data. `minos` names, or globs, the parameters that get a profile interval."""
+    """Fit the observed data. `minos` names, or globs, the parameters that get a profile interval.
+
+    A fit that `is_blind` is without signal.
+    """
     require_data(likelihood)
+    why_fixed: dict[str, str] = {}
+    if likelihood.regions:
+        from hepstat_cli.inference.fit.unfitted import as_fitted
+
+        likelihood, why_fixed = as_fitted(likelihood, is_blind)
     if likelihood.is_weighted:
         likelihood.require_one_shape("a fit to weighted events")
     parameters = likelihood.parameters
@@ -73,7 +82,7 @@ def fit_model(
         converged=True,
         minimizer=best.minimizer,
         twice_nll=likelihood.twice_nll(best.nll, best.data),
-        parameters=_parameters(best, intervals),
+        parameters=_parameters(best, intervals, why_fixed),
         goodness_of_fit=goodness_of_fit(best, toys),
         correlation=_correlation(best, full_correlation),
         yields=_yields(best),
@@ -145,7 +154,9 @@ def warn_about(best: Minimum) -> None:
         journal.warn("degenerate", f"the data do not determine {flat}: other values fit just as well")
 
 
-def _parameters(best: Minimum, intervals: dict[int, ProfileEnds]) -> dict[str, FittedParameter]:
+def _parameters(
+    best: Minimum, intervals: dict[int, ProfileEnds], why_fixed: dict[str, str]
+) -> dict[str, FittedParameter]:
     parameters, covariance = best.likelihood.parameters, best.covariance
     centres, widths = best.likelihood.constraints.priors(best.data.aux, len(parameters))
     columns = (
@@ -157,10 +168,11 @@ def _parameters(best: Minimum, intervals: dict[int, ProfileEnds]) -> dict[str, F
         centres,
         widths,
     )
-    fitted = {}
+    fitted, loose = {}, best.likelihood.regions.undetermined if best.likelihood.regions else ()
     for index, row in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
         value, error, fixed, at_bound, degenerate, centre, width = row
         lacking = "fixed" if fixed else "at a bound" if at_bound else "degenerate" if degenerate else None
+        lacking = why_fixed.get(parameters.names[index], lacking)
         if best.idle[index] and not fixed:
             lacking = "its member of the envelope was not chosen"
         ends = intervals.get(index, ProfileEnds(None, None, None))
@@ -172,6 +184,7 @@ def _parameters(best: Minimum, intervals: dict[int, ProfileEnds]) -> dict[str, F
             gaps=ends.gaps,
             at_bound=at_bound,
             fixed=fixed,
+            undetermined=parameters.names[index] in loose,
             reason="; ".join(filter(None, (lacking, ends.reason))) or None,
             pull=(value - centre) / width if width and not fixed else None,
             constraint=error / width if width and not lacking else None,
@@ -197,7 +210,7 @@ def _correlation(best: Minimum, full: bool) -> Correlation:
 
 
 def _yields(best: Minimum) -> list[ChannelYields]:
-    likelihood, parameters = best.likelihood, best.likelihood.parameters
+    likelihood, parameters = best.likelihood.whole, best.likelihood.parameters
     widths = likelihood.constraints.priors(best.data.aux, len(parameters))[1]
     prior = Covariance.independent(widths * ~parameters.fixed)
     before, projected, in_gaps = likelihood.predict(parameters.start, prior), {}, {}
@@ -228,6 +241,10 @@ def _yields(best: Minimum) -> list[ChannelYields]:
             *samples, total = (replace(sample, in_gaps=events) for sample, events in pairs)
             whole = replace(whole, samples=samples, total=total)
         channels.append(replace(whole, projections=projections or None))
+    if best.likelihood.regions:
+        from hepstat_cli.inference.fit.unfitted import marked
+
+        return marked(channels, best)
     return channels
 
 

@@ -1,6 +1,7 @@
 """The spurious-signal test: a signal fitted where there is none is the background function's bias."""
 
 from collections.abc import Sequence
+from itertools import chain, compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,8 +15,9 @@ from hepstat_cli.fitting.initialise import initialise
 from hepstat_cli.inference.poi import with_bounds_for
 from hepstat_cli.inference.points import Scan
 from hepstat_cli.likelihood import Likelihood
-from hepstat_cli.likelihood.compile import compile_model
+from hepstat_cli.likelihood.compile import compile_model, wholly_masked
 from hepstat_cli.likelihood.shapes.gaps import open_bins
+from hepstat_cli.likelihood.shapes.hidden import hidden_in, without_data
 from hepstat_cli.parallel.map import parallel_map
 from hepstat_cli.spec.parametric import (
     BinnedObservable,
@@ -41,11 +43,13 @@ def spurious_signal(
         raise UsageError(cause, place=option("scan"))
     channels, fitted, carried = [], [], spec
     for channel, template in zip(spec.channels, templates, strict=True):
-        if not any(component.signal for component in channel.components):
+        if not any(component.signal for component in channel.components) or channel.name in wholly_masked(
+            spec
+        ):
             continue
         with located(f"channel {channel.name!r}" if len(spec.channels) > 1 else ""):
             counts, scale = _like_the_data(template, channel)
-            alone = ParametricModel(spec.config, [replace(channel, data=counts)])
+            alone = ParametricModel(spec.config, [replace(channel, data=counts, blinded={})])
             job = Scan(alone, _for_bias(initialise(compile_model(alone))), points), channel
             found = list(parallel_map(_fit_point, job, range(len(points)), "points"))
         worst, size = max(found, key=lambda each: abs(each.ratio)), max(abs(each.signal) for each in found)
@@ -81,12 +85,14 @@ def spurious_signal(
 
 
 def _like_the_data(template: CountData, channel: ParametricChannel) -> tuple[CountData, float]:
-    """The template in the data's bins, or their window, and scaled to their number."""
-    data = channel.data
+    """The template in the data's bins, or their window, and scaled to the number of those that are fitted."""
+    data = without_data(channel.data, hidden := hidden_in(channel))
     if isinstance(data, CountData):
         wanted, total = np.array(data.observables[0].edges), sum(data.counts)
     elif isinstance(data, EventData):
-        wanted = np.union1d(data.observables[0].window, np.ravel(data.observables[0].gaps))
+        wanted = np.union1d(
+            data.observables[0].window, np.ravel([*data.observables[0].gaps, *chain(*hidden.values())])
+        )
         total = (
             len(data.observables[0].values) // 8
             if data.weights is None
@@ -112,7 +118,8 @@ def _like_the_data(template: CountData, channel: ParametricChannel) -> tuple[Cou
         scaled: list[float] = (sums * open_bins(gaps, wanted) * factor).tolist()
         return scaled
 
-    if not (size := sum(merged(template.counts, 1))) > 0:
+    is_seen = open_bins(hidden.get(data.observables[0].name, ()), wanted)
+    if not (size := sum(compress(merged(template.counts, 1), is_seen))) > 0:
         raise InputError("the template is empty within the window of the data")
     scale = total / size
     variances = template.variances and merged(template.variances, scale**2)

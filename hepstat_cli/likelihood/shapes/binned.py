@@ -63,7 +63,7 @@ class BinnedShapeTerm(ShapeTerm):
         for each in self.components:
             a = each.arguments(scope)
             shapes.append(each.cached(a, self._key, partial(self._in_cells, each)))
-            if self.positions is None and each.events is not None:
+            if self.positions is None and each.events is not None and each.gaps is each.uncounted:
                 factors.append(
                     scope.evaluate(each.events) / linear(partial(np.sum, axis=1, keepdims=True), shapes[-1])
                 )
@@ -162,7 +162,7 @@ class CountTerm(BinnedShapeTerm):
         is_empty = ~data[0].any(axis=1, keepdims=True)
         if is_empty.any():
             # Only the yields matter then. Summed over bins, the shapes leave rounding for a fit to chase.
-            events = Dual.of(is_empty * sum(scope.evaluate(c.events) for c in self.components if c.events))
+            events = Dual.of(is_empty * sum(c.fitted_events(scope) for c in self.components if c.events))
             parts.append(add_summed(total, columns, events))
             first -= is_empty
         if exact:
@@ -239,7 +239,7 @@ class PointTerm(BinnedShapeTerm):
     # For asymmetric errors, (2, cells): the side upwards and the side downwards, over their mean.
     _sides: Array | None = None
 
-    def __init__(self, channel: ShapeChannel, spec: PointData) -> None:
+    def __init__(self, channel: ShapeChannel, spec: PointData, kept: Mask | bool = True) -> None:
         edges = np.array(spec.edges or spec.positions)
         if spec.edges is None:
             self.positions = {spec.observable: edges[None]}
@@ -251,8 +251,8 @@ class PointTerm(BinnedShapeTerm):
             self._sides = np.divide(sides, mean, out=np.ones(sides.shape), where=mean > 0)
             spec = replace(spec, errors=mean.tolist())
         # With V = L·Lᵀ: L and its inverse, or only their diagonals if the points are independent.
-        # Both are zero for a bin in a gap.
-        is_open = self.is_open(spec.observable)
+        # Both are zero for a bin in a gap, and for a point that is not `kept`.
+        is_open = self.is_open(spec.observable) & kept
         if spec.covariance is None:
             self._root = self.data_errors = np.array(spec.errors) * is_open
             self._inverse_root = is_open / np.where(is_open, self._root, 1.0)

@@ -7,6 +7,7 @@ import numpy as np
 from hepstat_cli.errors import InputError, located
 from hepstat_cli.likelihood import Likelihood, Parameters
 from hepstat_cli.likelihood.parameter_table import Parameter, apply_settings, tabulate
+from hepstat_cli.likelihood.regions import Regions
 from hepstat_cli.likelihood.shapes import validate
 from hepstat_cli.likelihood.shapes.binned import CountTerm, PointTerm
 from hepstat_cli.likelihood.shapes.conditional_events import ConditionalEventTerm, check_columns, conditioned
@@ -14,6 +15,14 @@ from hepstat_cli.likelihood.shapes.conditions import Conditions, typical_values
 from hepstat_cli.likelihood.shapes.defaults import assign_drivers, fill_in_defaults
 from hepstat_cli.likelihood.shapes.envelopes import envelopes_in, with_members
 from hepstat_cli.likelihood.shapes.events import FINEST, EventTerm
+from hepstat_cli.likelihood.shapes.hidden import (
+    bridged,
+    hidden_in,
+    is_all_hidden,
+    merged_stretches,
+    remaining,
+    without_data,
+)
 from hepstat_cli.likelihood.shapes.rates import with_rate_products
 from hepstat_cli.likelihood.shapes.term import (
     Contribution,
@@ -23,7 +32,7 @@ from hepstat_cli.likelihood.shapes.term import (
     ShapeTerm,
     parameters_in,
 )
-from hepstat_cli.numerics.arrays import Array
+from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.parametric import (
     ChannelData,
@@ -49,7 +58,12 @@ def build(spec: ParametricModel) -> Likelihood:
     formulas = [formula for each in components for formula in each.formulas.values()]
     derived = parse_formulas(config.derived or {}, [name for formula in formulas for name in formula.names])
     conditions = [Conditions(c.data) if conditions_of(c.data) else None for c in channels]
-    if typical := typical_values([each for each in conditions if each]):
+    is_shut = [_is_shut(channel, own) for channel, own in zip(channels, by_channel, strict=True)]
+    typical = typical_values([each for each in conditions if each])
+    typical |= typical_values(
+        [each for each, shut in zip(conditions, is_shut, strict=True) if each and not shut]
+    )
+    if typical:
         by_channel = [
             [conditioned(each, derived, typical, own) for each in found]
             for found, own in zip(by_channel, conditions, strict=True)
@@ -74,16 +88,28 @@ def build(spec: ParametricModel) -> Likelihood:
     table = [_declared(config.settings(name)) for name in names] + shifts
     apply_settings(table, config)
     parameters, constraints, aux = tabulate(table, config.pois)
-    assign_drivers(components, namespace, parameters, constraints.index)
-    terms = []
-    for channel, own, place, columns in zip(channels, by_channel, places, conditions, strict=True):
+    # Only fitted channels can guess a parameter, so they choose first.
+    in_order = [each for k in np.argsort(is_shut, kind="stable") for each in by_channel[k]]
+    assign_drivers(in_order, namespace, parameters, constraints.index)
+    terms, fitted = [], []
+    for channel, own, place, columns, shut in zip(
+        channels, by_channel, places, conditions, is_shut, strict=True
+    ):
         with located(place):
             for each in own:
                 check_columns(each, namespace, parameters)
-            terms.append(_term((channel.name, own, namespace), channel.data, parameters, columns))
-            terms[-1].weight_errors = _weight_errors(channel.data, terms[-1].cells)
-    draft = Likelihood(parameters, constraints, [(term, term.observed) for term in terms], aux)
-    validate.check_arguments(draft)
+            kept = remaining(channel.data, channel.blinded) if isinstance(channel.data, PointData) else True
+            terms.append(
+                term := _term((channel.name, own, namespace), channel.data, parameters, columns, kept)
+            )
+            if isinstance(term, EventTerm):
+                term.masked = channel.masked
+            if not shut:
+                fitted.append(_partial_term(channel, term, parameters) if hidden_in(channel) else term)
+    draft = Likelihood(parameters, constraints, [(term, term.observed) for term in fitted], aux)
+    if any(map(hidden_in, channels)):
+        draft = draft.with_regions(Regions(spec, [(term, term.observed) for term in terms]))
+    validate.check_arguments(draft.whole)
     binned = draft.binned(draft.observed)
     fill_in_defaults(binned, table)
     apply_settings(table, config)
@@ -92,10 +118,35 @@ def build(spec: ParametricModel) -> Likelihood:
     return draft.with_parameters(parameters)
 
 
+def _is_shut(channel: ParametricChannel, components: list[Contribution]) -> bool:
+    """Whether all of a channel is masked or blinded."""
+    windows, hidden = components[0].node.windows, hidden_in(channel)
+    for name, pieces in hidden.items():
+        if name not in windows or any(not windows[name][0] <= a <= b <= windows[name][1] for a, b in pieces):
+            raise InputError(
+                f"what is masked or blinded of {name!r} is not within its window", place=channel.name
+            )
+    return bool(hidden) and is_all_hidden(channel.data, windows, hidden)
+
+
+def _partial_term(channel: ParametricChannel, whole: ShapeTerm, parameters: Parameters) -> ShapeTerm:
+    """Without the masked and blinded stretches. Yields still count the events there."""
+    data, hidden = channel.data, hidden_in(channel)
+    if conditions_of(data):
+        raise InputError("a channel with conditional columns can be masked only as a whole")
+    if isinstance(data, PointData):
+        kept = remaining(data, hidden)
+        return _term(
+            (whole.name, whole.components, whole.namespace), bridged(data, kept), parameters, None, kept
+        )
+    components = [each.with_gaps(merged_stretches(each.gaps, hidden)) for each in whole.components]
+    return _term((whole.name, components, whole.namespace), without_data(data, hidden), parameters, None)
+
+
 def _components(channel: ParametricChannel, place: str) -> list[Contribution]:
     components = []
     with located(place):
-        windows = validate.checked_windows(channel.data)
+        windows = validate.checked_windows(channel.data, channel.blinded)
         if not channel.components:
             raise InputError("the channel has no components")
         for each in channel.components:
@@ -108,7 +159,24 @@ def _components(channel: ParametricChannel, place: str) -> list[Contribution]:
 
 
 def _term(
-    channel: ShapeChannel, data: ChannelData, parameters: Parameters, conditions: Conditions | None
+    channel: ShapeChannel,
+    data: ChannelData,
+    parameters: Parameters,
+    conditions: Conditions | None,
+    kept: Mask | bool = True,
+) -> ShapeTerm:
+    """Of points, only the `kept` ones have a weight."""
+    term = _of_its_kind(channel, data, parameters, conditions, kept)
+    term.weight_errors = _weight_errors(data, term.cells)
+    return term
+
+
+def _of_its_kind(
+    channel: ShapeChannel,
+    data: ChannelData,
+    parameters: Parameters,
+    conditions: Conditions | None,
+    kept: Mask | bool,
 ) -> ShapeTerm:
     if isinstance(data, EventData):
         if conditions:
@@ -117,9 +185,9 @@ def _term(
     if isinstance(data, PointData) and data.position_errors:
         from hepstat_cli.likelihood.shapes.shifted import ShiftedPointTerm
 
-        return ShiftedPointTerm(channel, data)
+        return ShiftedPointTerm(channel, data, kept)
     if isinstance(data, PointData):
-        return PointTerm(channel, data)
+        return PointTerm(channel, data, kept)
     edges = {each.name: np.array(each.edges) for each in data.observables}
     variances = None if data.variances is None else np.array(data.variances)
     return CountTerm(channel, edges, np.array([data.counts]), variances)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from hepstat_cli.likelihood.shapes.binned import CountTerm
-from hepstat_cli.likelihood.shapes.gaps import even_edges, open_bins, pieces_of, without_gaps
+from hepstat_cli.likelihood.shapes.gaps import Gaps, even_edges, open_bins, pieces_of, without_gaps
 from hepstat_cli.likelihood.shapes.nodes.base import ShapeArguments
 from hepstat_cli.likelihood.shapes.positivity import EdgePenalty, negative_minima
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Pieces, inside, side_by_side
@@ -48,6 +48,9 @@ LEAST_EXPECTED = {False: 5, True: 50}
 
 class EventTerm(ShapeTerm):
     """`narrowest` is the least width that a peak may have in a fit, for each observable that has one."""
+
+    # No panel of its Asimov data reaches across an end of these stretches.
+    masked: Gaps = {}  # noqa: RUF012  (never changed in place)
 
     def __init__(
         self,
@@ -141,6 +144,7 @@ class EventTerm(ShapeTerm):
         coarse = self._in_bins(self._base_edges)
         outlines = coarse.outlines(coarse.expected(x[None])[0][0])
         edges = {name: self._subdivided(name, each.contents) for name, each in outlines.items()}
+        edges |= {name: np.union1d(edges[name], np.ravel(own)) for name, own in self.masked.items()}
         *values, weights = (part[0].astype("<f8") for part in self._quadrature(x[None], edges))
         observables = [
             EventObservable(
@@ -329,7 +333,7 @@ class _Intensity:
 
     def yields(self) -> list[Any]:
         """Those of the components."""
-        return [self.scope.evaluate(each.events) for each, _ in self.pairs if each.events]
+        return [each.fitted_events(self.scope) for each, _ in self.pairs if each.events]
 
     def excess(self, data: TermData) -> Dual:
         """Expected less observed events."""

@@ -67,7 +67,7 @@ def integrals_outside(gaps: Gaps, edges: ByObservable, integrate: Callable[[ByOb
 def pieces_of(window: tuple[float, float], gaps: Stretches) -> list[tuple[float, float]]:
     """The stretches between the gaps."""
     ends = [window[0], *(end for gap in gaps for end in gap), window[1]]
-    return list(zip(ends[::2], ends[1::2], strict=True))
+    return [(low, high) for low, high in zip(ends[::2], ends[1::2], strict=True) if low < high]
 
 
 def even_edges(pieces: Stretches, count: int) -> list[Array]:

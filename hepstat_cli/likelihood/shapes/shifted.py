@@ -39,8 +39,8 @@ def shift_parameters(channel: str, data: PointData) -> dict[int, Parameter]:
 class ShiftedPointTerm(PointTerm):
     """The parameter `shifts[k]` moves the point `shifted[k]`."""
 
-    def __init__(self, channel: ShapeChannel, spec: PointData) -> None:
-        super().__init__(channel, spec)
+    def __init__(self, channel: ShapeChannel, spec: PointData, kept: Mask | bool = True) -> None:
+        super().__init__(channel, spec, kept)
         own = shift_parameters(self.name, spec)
         self.shifted = np.array(list(own), dtype=np.intp)
         self.shifts = np.array([self.namespace.numbers[each.name] for each in own.values()], dtype=np.intp)

@@ -77,6 +77,8 @@ class Contribution:
 
     def __init__(self, spec: Component, windows: Windows, gaps: Gaps) -> None:
         self.gaps = gaps
+        # The gaps that its yield leaves out. The others are masked or blinded, and their events count.
+        self.uncounted = gaps
         self.name, self.signal, self.node = spec.name, spec.signal, make_node(spec.shape, windows)
         if missing := [name for name in windows if name not in self.node.windows]:
             raise InputError(f"it has no shape in {listed(missing)}", "multiply it by one, such as flat")
@@ -122,7 +124,27 @@ class Contribution:
         """The factor that turns the shape into a density of events."""
         if self.events is None:
             return np.ones((1, 1))
-        return scope.evaluate(self.events) / self.cached(a, "area", self.area)
+        return scope.evaluate(self.events) / self.cached(a, "counted area", self.counted_area)
+
+    def fitted_events(self, scope: Scope) -> Any:
+        """Its yield, less what is masked or blinded."""
+        assert self.events is not None
+        if self.gaps is self.uncounted:
+            return scope.evaluate(self.events)
+        return self.height(scope, a := self.arguments(scope)) * self.cached(a, "area", self.area)
+
+    def counted_area(self, a: ShapeArguments) -> Any:
+        """The integral (rows, 1) that its yield stands for."""
+        if self.gaps is self.uncounted:
+            return self.area(a)
+        ends = {name: np.array(ends) for name, ends in self.node.windows.items()}
+        return integrals_outside(self.uncounted, ends, lambda cuts: self.node.integrals_in(cuts, a))
+
+    def with_gaps(self, gaps: Gaps) -> "Contribution":
+        """With more gaps, and the same meaning of its yield."""
+        other = copy.copy(self)
+        other.gaps, other._remembered = gaps, {}
+        return other
 
     def integrals_in(self, edges: ByObservable, a: ShapeArguments) -> Any:
         """The shape's integrals (rows, bins), without their parts in any gaps."""

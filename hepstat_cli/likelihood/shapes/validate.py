@@ -8,7 +8,8 @@ from hepstat_cli.errors import InputError, located
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.shapes.binned import BinnedShapeTerm, PointTerm
 from hepstat_cli.likelihood.shapes.controls import Controls
-from hepstat_cli.likelihood.shapes.gaps import Stretches, open_bins, open_cells, outside
+from hepstat_cli.likelihood.shapes.gaps import Gaps, Stretches, open_bins, open_cells, outside
+from hepstat_cli.likelihood.shapes.hidden import remaining
 from hepstat_cli.likelihood.shapes.positivity import OVERSTEP
 from hepstat_cli.likelihood.shapes.quadrature import Windows, crossed, inside
 from hepstat_cli.numerics.arrays import Array, Mask
@@ -30,7 +31,7 @@ MOST_SHIFTED = 2000
 _LEAST_SEEN = 1e-3
 
 
-def checked_windows(data: ChannelData) -> Windows:
+def checked_windows(data: ChannelData, blinded: Gaps | None = None) -> Windows:
     """The range of each observable, once the data are known to be sound."""
     if isinstance(data, PointData):
         places = data.positions if data.edges is None else data.edges
@@ -39,7 +40,7 @@ def checked_windows(data: ChannelData) -> Windows:
         window = _rising(places, data.values, strictly=data.edges is not None)
         _check_gaps(data.gaps, window)
         is_open = open_bins(data.gaps, np.array(places)) if data.edges else np.ones(len(places), dtype=bool)
-        _check_errors(data, is_open)
+        _check_errors(data, is_open & remaining(data, blinded) if blinded else is_open)
         _check_sides(data)
         return {data.observable: window}
     names = [each.name for each in data.observables]
@@ -115,9 +116,9 @@ def check_shares(model: Likelihood) -> None:
 @np.errstate(all="ignore")
 def _check_share(controls: Controls, x: Array) -> None:
     component = controls.component
-    if component.gaps and component.events is not None:
+    if component.uncounted and component.events is not None:
         a = controls.arguments(x[None])
-        share = float(np.mean(component.area(a) / component.node.area(a)))
+        share = float(np.mean(component.counted_area(a) / component.node.area(a)))
         if share <= _LEAST_SEEN * component.signal:
             cause = f"the shape lies in a gap of the window, which leaves {share:.2g} of it"
             raise InputError(cause, "move it, or leave it out to fit the sidebands alone")

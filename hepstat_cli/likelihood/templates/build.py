@@ -1,5 +1,6 @@
 """From a workspace to its likelihood."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from hepstat_cli.errors import InputError, located
 from hepstat_cli.likelihood.parameter_table import tabulate
 from hepstat_cli.likelihood.product import Likelihood
+from hepstat_cli.likelihood.regions import Regions
 from hepstat_cli.likelihood.templates.bin_factors import uses_in
 from hepstat_cli.likelihood.templates.declare import (
     CompiledChannel,
@@ -17,6 +19,7 @@ from hepstat_cli.likelihood.templates.declare import (
 )
 from hepstat_cli.likelihood.templates.term import TemplateTerm
 from hepstat_cli.likelihood.templates.validate import check_layout
+from hepstat_cli.likelihood.term import Prediction, Term, TermData
 from hepstat_cli.spec.workspace import BIN_POSITION, Observation, Workspace
 
 if TYPE_CHECKING:
@@ -41,7 +44,30 @@ def build(spec: Workspace, cache: SampleCache | None = None) -> Likelihood:
         else:
             (counts,) = term.expected(parameters.start_at(dict.fromkeys(spec.config.pois, 0.0))[None])
         terms.append((term, (counts,)))
-    return Likelihood(parameters, constraints, terms, aux, bool(observed))
+    whole = Likelihood(parameters, constraints, terms, aux, bool(observed))
+    if not any(each.masked or each.blinded for each in spec.channels):
+        return whole
+    fitted = _fitted_terms(whole, formulas)
+    return Likelihood(parameters, constraints, fitted, aux, bool(observed)).with_regions(Regions(spec, terms))
+
+
+def _fitted_terms(whole: Likelihood, formulas: dict[str, "Formula"]) -> list[tuple[Term, TermData]]:
+    """Without the masked and the blinded bins."""
+    from hepstat_cli.likelihood.templates.regions import NOTHING, fitted_parts
+
+    terms: list[tuple[Term, TermData]] = []
+    for term, (counts,) in whole.shares(whole.observed):
+        assert isinstance(term, TemplateTerm)
+        each_own = np.split(counts[0], np.cumsum([channel.spec.bins for channel in term.channels])[:-1])
+        parts = [part for pair in zip(term.channels, each_own, strict=True) for part in fitted_parts(*pair)]
+        if any(name == NOTHING for channel, _ in parts for name, _ in channel.named):
+            from hepstat_cli.syntax.formula import Formula
+
+            formulas = formulas | {NOTHING: Formula("0")}
+        if parts:
+            fitted = type(term)([channel for channel, _ in parts], formulas, term.numbers, term.size)
+            terms.append((fitted, (np.concatenate([own for _, own in parts])[None],)))
+    return terms
 
 
 def _by_kind(channels: list[CompiledChannel]) -> list[tuple[type[TemplateTerm], list[CompiledChannel]]]:
@@ -62,15 +88,20 @@ def _by_kind(channels: list[CompiledChannel]) -> list[tuple[type[TemplateTerm], 
 
 def with_expected_data(spec: Workspace, values: dict[str, float]) -> Workspace:
     """The workspace with its observations replaced by their expectation at these parameter values."""
-    likelihood = build(spec)
-    observations = []
-    for prediction in likelihood.predict(likelihood.parameters.start_at(values)):
+    likelihood = build(spec).whole
+    return observing(spec, likelihood.predict(likelihood.parameters.start_at(values)))
+
+
+def observing(spec: Workspace, predictions: Iterable[Prediction]) -> Workspace:
+    """The workspace with what is predicted for its channels as their data, of which none is then blinded."""
+    observations, channels = [], {each.name: replace(each, blinded=None) for each in spec.channels}
+    for prediction in (each for each in predictions if each.channel in channels):
         total = prediction.yields.sum(axis=0)
         if not (total >= 0).all():
             place = f"channel {prediction.channel!r}: bin {total.argmin()}"
             raise InputError("the expectation is negative", place=place)
         observations.append(Observation(prediction.channel, total.tolist()))
-    return replace(spec, observations=observations)
+    return replace(spec, channels=list(channels.values()), observations=observations)
 
 
 def _compile_channels(spec: Workspace, cache: SampleCache) -> list[CompiledChannel]:

@@ -71,6 +71,10 @@ def _check_channel(channel: Channel) -> None:
     _require_distinct((sample.name for sample in channel.samples), "sample")
     if channel.edges is not None and len(channel.edges) != channel.bins + 1:
         raise InputError(f"{len(channel.edges)} edges do not fit {channel.bins} bins")
+    for number in (
+        k for k in (*(channel.masked or ()), *(channel.blinded or ())) if not 0 <= k < channel.bins
+    ):
+        raise InputError(f"it has no bin {number} to mask or blind")
 
 
 def _check_trials(trials: list[float], passed: list[float]) -> None:

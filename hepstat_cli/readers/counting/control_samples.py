@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError, option
-from hepstat_cli.spec.config import Config, Settings
+from hepstat_cli.spec.config import ALL_DATA, Config, Settings
 from hepstat_cli.spec.conventions import POI, WIDE, assemble, log_normal, measured_parameter
 from hepstat_cli.spec.workspace import Channel, Modifier, NormFactor, NormSys, Observation, Sample, Workspace
 from hepstat_cli.syntax.quantities import Quantity
@@ -24,7 +24,7 @@ def abcd_model(
         raise InputError("region A is empty, so B·C/A bounds no background", "widen A", option("abcd"))
     # Products of these keep the likelihood smooth where a count is zero; a quotient would not.
     starts = {"background_A": counts[0], "background_C": counts[2], "transfer": counts[1] / counts[0]}
-    settings = [Settings(name, inits=[start]) for name, start in starts.items()]
+    settings = [Settings(name, inits=[start], from_data=("A", "B", "C")) for name, start in starts.items()]
     signal_error, closure_error = (
         [NormSys(name, log_normal(size))] if size.has_error else []
         for name, size in (("signal_err", signal), ("closure", closure))
@@ -65,7 +65,7 @@ def double_tag_model(counts: Sequence[float], mistag: Quantity) -> Workspace:
     settings = [
         Settings("efficiency", [(1 + mistag.value) / 2], [unit], firm=True),
         Settings("fraction", [0.5], [unit], firm=True),
-        Settings("events", [float(f"{sum(counts):.1g}")]),
+        Settings("events", [float(f"{sum(counts):.1g}")], from_data=(ALL_DATA,)),
         rate_settings,
     ]
     observations = [Observation(each.name, [count]) for each, count in zip(channels, counts, strict=True)]

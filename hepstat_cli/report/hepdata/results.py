@@ -241,8 +241,9 @@ def _spectrum(channel: ChannelYields, asimov: bool) -> HepdataTable:
     else:
         bins = keys("Bin", range(1, len(channel.data) + 1))
 
-    def events(counts: list[float], errors: list[float], **qualifiers: str) -> HepdataVariable:
-        return variable("Events", list(map(value, map(Uncertain, counts, errors))), **qualifiers)
+    def events(counts: Sequence[float | None], errors: list[float], **qualifiers: str) -> HepdataVariable:
+        cells = (None if n is None else Uncertain(n, size) for n, size in zip(counts, errors, strict=True))
+        return variable("Events", list(map(value, cells)), **qualifiers)
 
     data = data_label("Data", asimov)
     numbers = [events(channel.data, channel.data_errors or [0.0] * len(channel.data), Sample=data)]

@@ -52,7 +52,8 @@ def fitted(request: PlotRequest, stage: FitStage) -> Chart:
     chosen = request.chosen_channels([channel.name for channel in yields])
     channels = [channel for channel in yields if channel.name in chosen]
     for total in (channel.total for channel in channels):
-        require(getattr(total, stage), total.reason or "", "give one in the shape, as in yield~100")
+        advice = "give one in the shape, as in yield~100" if stage == "prefit" else "fix it, and fit again"
+        require(getattr(total, stage), total.reason or "", advice)
     signals = _signal_names(channels)
     is_named = len(channels) > 1 or bool(request.channels)
     spectra = [_of_channel(channel, stage, signals, is_named) for channel in channels]
@@ -115,6 +116,9 @@ def _of_channel(
         samples[name] = samples.get(name, 0) + floats(getattr(sample, stage).bins)
     errors = floats(getattr(channel.total, stage).bin_errors)
     notes = [channel.name] * named + [_STAGES[stage]]
+    if channel.unfitted:
+        state = "blinded" if None in channel.data else "not fitted"
+        notes.append(state.capitalize() if len(channel.unfitted) == len(channel.data) else f"Partly {state}")
     return StackedHistogram(
         floats(channel.data),
         samples,
@@ -134,9 +138,11 @@ def _summary(
     names = dict.fromkeys(name for each in spectra for name in each.samples)
     samples = {name: floats([np.sum(each.samples.get(name, 0.0)) for each in spectra]) for name in names}
     errors = floats([getattr(channel.total, stage).error for channel in channels])
-    data, data_errors = floats([sum(channel.data) for channel in channels]), None
+    data, data_errors = floats([channel.total_data for channel in channels]), None
     if any(channel.data_errors is not None for channel in channels):
-        data_errors = [float(np.hypot.reduce(each.data_errors or np.sqrt(each.data))) for each in channels]
+        data_errors = [
+            float(np.hypot.reduce(each.data_errors or np.sqrt(floats(each.data)))) for each in channels
+        ]
     bins, trials = [channel.name for channel in channels], [sum(each.trials or [np.inf]) for each in channels]
     return StackedHistogram(
         data, samples, errors, [_STAGES[stage]], data_errors=data_errors, names=bins, trials=trials
@@ -156,7 +162,8 @@ def _colours(channels: list[ChannelYields], signals: dict[str, str]) -> dict[str
     """The samples to show, from the bottom of the stack: the same before and after the fit."""
     sizes: dict[str, float] = {}
     for sample in (sample for channel in channels for sample in channel.samples):
-        sizes[sample.name] = sizes.get(sample.name, 0) + abs((sample.prefit or sample.postfit).value)
+        known = sample.prefit or sample.postfit
+        sizes[sample.name] = sizes.get(sample.name, 0) + (abs(known.value) if known else 0)
     largest = sorted((name for name in sizes if name not in signals), key=lambda name: -sizes[name])
     shown = largest if len(largest) <= len(FILLS) else largest[: len(FILLS) - 1]
     on_top = zip(dict.fromkeys(signals.values()), _SIGNAL_FILLS, strict=False)
@@ -198,13 +205,14 @@ def _frame(
     def compared(scale: Array, labelled: bool) -> list[Layer]:
         low, high = (doubled((height + sign * spectrum.errors) / scale) for sign in (-1, 1))
         band = Band(x, low, high, hatched=True, colour="#1a1a1a", label="Uncertainty" * labelled)
-        errors, values = ((below / scale)[shown], (above / scale)[shown]), (spectrum.data / scale)[shown]
-        data = Markers(centres[shown], values, y_errors=errors, size=size, label=data_name * labelled)
-        return [band, data] if spectrum.errors.any() else [data]
+        seen = shown & np.isfinite(spectrum.data)
+        errors, values = ((below / scale)[seen], (above / scale)[seen]), (spectrum.data / scale)[seen]
+        data = Markers(centres[seen], values, y_errors=errors, size=size, label=data_name * labelled)
+        return [*[band] * bool(spectrum.errors.any()), *[data] * bool(seen.any())]
 
     positive = (height / per)[height > 0]
     log = spans_factor(positive, 50) and bool(height.max() > 300)
-    floor = min(0.0, float(((spectrum.data - below) / per).min()))
+    floor = float(np.nanmin((spectrum.data - below) / per, initial=0.0))
     if log:
         least = np.min((spectrum.data / per)[spectrum.data > 0], initial=positive.min())
         floor = max(least / 4, 0.02 / per.max())
@@ -224,7 +232,9 @@ def _frame(
 def _ratio_axis(name: str, spectrum: StackedHistogram, model: Array, errors: Array) -> Axis:
     """Wide enough for every point, and for most of their errors."""
     known = np.isfinite(model)
-    ratio, sizes = (spectrum.data / model)[known], (np.maximum(errors, spectrum.errors) / model)[known]
+    # Where the data are blinded, the band alone is shown.
+    ratio = np.nan_to_num(spectrum.data / model, nan=1.0)[known]
+    sizes = (np.fmax(errors, spectrum.errors) / model)[known]
     reaches = np.abs(ratio - 1) + np.minimum(sizes, np.median(sizes)) if known.any() else None
     reach = 1 if reaches is None else max(1.15 * float(reaches.max()), 1e-6)
     low = max(1 - reach, min(ratio.min(initial=0), -0.05 * reach))
@@ -235,7 +245,7 @@ def _data_errors(spectrum: StackedHistogram) -> tuple[Array, Array]:
     """The sizes of the error bars below and above the data."""
     if spectrum.data_errors is not None:
         return floats(spectrum.data_errors), floats(spectrum.data_errors)
-    counts = np.maximum(spectrum.data, 0)
+    counts = np.fmax(spectrum.data, 0)
     lower, upper = garwood(counts)
     if (binomial := np.isfinite(trials := floats(spectrum.trials or [np.inf]))).any():
         ends = binomial_interval(counts[binomial], trials[binomial], 2 * normal_cdf(1) - 1, "clopper-pearson")

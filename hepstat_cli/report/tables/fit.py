@@ -1,7 +1,7 @@
 """Tables of a fit."""
 
 from hepstat_cli.document.results.derived import DerivedQuantities
-from hepstat_cli.document.results.fit import FitResult, FittedParameter, GapYield, Yield
+from hepstat_cli.document.results.fit import ChannelYields, FitResult, FittedParameter, GapYield, Yield
 from hepstat_cli.report.pieces import piece_around, pieces_in_words
 from hepstat_cli.report.table import Cell, Table, Uncertain, fixed
 from hepstat_cli.report.tables.pois import compatibility_notes, several_poi_tables
@@ -68,7 +68,7 @@ def _parameters(result: FitResult) -> Table:
         f"{name}: {each.reason}" + f": {pieces_in_words(each)}" * bool(each.gaps)
         for name, each in zip(names, parameters, strict=True)
         if each.reason
-        and not each.fixed
+        and each.reason != "fixed"
         and not (each.at_bound and each.lower is None and each.upper is None)
     ]
     notes = _quality(result) + compatibility_notes(result) + first_reasons(reasons, _MOST_REASONS)
@@ -106,22 +106,30 @@ def _yields(result: FitResult) -> Table:
         for number, sample in enumerate(samples):
             name = "Total" if sample is channel.total else sample.name
             events = [_events(sample.prefit), _events(sample.postfit), *[_events(sample.in_gaps)] * has_gaps]
-            rows.append([None if number else channel.name, name, *events])
-        rows.append([None, "Data", sum(channel.data), sum(channel.data), *[None] * has_gaps])
+            rows.append([None if number else _named(channel), name, *events])
+        rows.append([None, "Data", channel.total_data, channel.total_data, *[None] * has_gaps])
     if len(rows) > _MOST_YIELDS:
         return _totals(result)
-    columns = ["Channel", "Sample", "Before the fit", "After the fit", *["In the gaps"] * has_gaps]
+    where = "Not fitted" if any(channel.unfitted for channel in result.yields) else "In the gaps"
+    columns = ["Channel", "Sample", "Before the fit", "After the fit", *[where] * has_gaps]
     return Table("Yields", columns, rows, rules[1:], keys=2, role="summary")
 
 
 def _totals(result: FitResult) -> Table:
     rows: list[list[Cell]] = [
-        [channel.name, sum(channel.data), _events(channel.total.prefit), _events(channel.total.postfit)]
+        [_named(channel), channel.total_data, _events(channel.total.prefit), _events(channel.total.postfit)]
         for channel in result.yields
     ]
     columns = ["Channel", "Data", "Before the fit", "After the fit"]
     notes = ("The JSON has the yield of every sample and bin.",)
     return Table("Yields", columns, rows, notes=notes, role="summary", brief=_MOST_YIELDS)
+
+
+def _named(channel: ChannelYields) -> str:
+    """With a word on what was not fitted."""
+    part = "" if len(channel.unfitted) == len(channel.data) else "partly "
+    state = "blinded" if None in channel.data else "masked"
+    return f"{channel.name} ({part}{state})" if channel.unfitted else channel.name
 
 
 def _events(events: Yield | GapYield | None) -> Uncertain | None:

@@ -8,6 +8,7 @@ from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.report.table import Cell, Table, Uncertain
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.spec.regions import channels_of
 from hepstat_cli.syntax.names import stem_of
 
 _ROWS_ON_A_TERMINAL = 30
@@ -18,7 +19,7 @@ def model_tables(spec: ModelSpec) -> list[Table]:
     if isinstance(spec, SignalGrid):
         return [_points(spec)]
     likelihood = compile_model(spec)
-    return [_yields(likelihood), _parameters(likelihood, spec)]
+    return [_yields(likelihood.whole, spec), _parameters(likelihood, spec)]
 
 
 def _points(grid: SignalGrid) -> Table:
@@ -30,10 +31,10 @@ def _points(grid: SignalGrid) -> Table:
     return Table.of_columns(f"{len(points)} signal points", columns, brief=_ROWS_ON_A_TERMINAL)
 
 
-def _yields(likelihood: Likelihood) -> Table:
+def _yields(likelihood: Likelihood, spec: ModelSpec) -> Table:
     rows: list[list[Cell]] = []
     rules = []
-    parameters = likelihood.parameters
+    parameters, channels = likelihood.parameters, {each.name: each for each in channels_of(spec)}
     for each, structure in zip(likelihood.predict(parameters.start), likelihood.structure(), strict=True):
         is_known = not parameters.guessed[structure.parameters].any()
         if is_known and not (abs(each.yields) < 1e300).all():
@@ -44,8 +45,10 @@ def _yields(likelihood: Likelihood) -> Table:
             for sample, bins in zip(structure.samples, each.yields, strict=True)
         ]
         totals += [("Total", float(each.yields.sum()) if is_known else None)] if len(totals) > 1 else []
-        totals += [("Data", float(each.data.sum()))] if likelihood.has_data else []
-        rows += [[each.channel, name, len(each.data), total] for name, total in totals]
+        own = channels[each.channel]
+        totals += [("Data", None if own.blinded else float(each.data.sum()))] if likelihood.has_data else []
+        shown = own.name + " (masked)" * bool(own.masked) + " (blinded)" * bool(own.blinded)
+        rows += [[shown, name, len(each.data), total] for name, total in totals]
     columns, most = ["Channel", "Sample", "Bins", "Events"], 2 * _ROWS_ON_A_TERMINAL
     notes = () if likelihood.has_data else ("There are no data, so results will be expected ones.",)
     return Table("Yields before the fit", columns, rows, rules[1:], notes, keys=2, brief=most)

@@ -1,0 +1,82 @@
+"""Making a likelihood with masked or blinded regions ready to be fitted."""
+
+from contextlib import suppress
+from itertools import compress
+
+import numpy as np
+from msgspec.structs import replace
+
+from hepstat_cli import journal
+from hepstat_cli.errors import NoResultError
+from hepstat_cli.fitting.best_fit import best_fit
+from hepstat_cli.likelihood import Likelihood
+from hepstat_cli.likelihood.regions import Regions, acting
+from hepstat_cli.numerics.arrays import Mask
+
+# A POI that the remaining data put so many errors from zero is no signal that is absent from them.
+_PLAINLY_THERE = 5.0
+
+
+def started(likelihood: Likelihood) -> Likelihood:
+    """With starting values from the fitted data alone, and the parameters that those leave open fixed."""
+    regions, parameters = likelihood.regions, likelihood.parameters
+    assert regions is not None
+    loose = ~parameters.holding(*likelihood.constraints.index.tolist())
+    loose &= ~acting(likelihood.terms, len(parameters))
+    likelihood = likelihood.with_parameters(replace(parameters, fixed=parameters.fixed | loose))
+    whole = regions.whole
+    if any(term.family == "shapes" for term, _ in whole):
+        from hepstat_cli.fitting.starts.shapes import initialise_shapes
+        from hepstat_cli.likelihood.shapes.term import ShapeTerm
+
+        likelihood = initialise_shapes(likelihood) if likelihood.terms else likelihood
+        with np.errstate(all="ignore"):
+            x = likelihood.parameters.start
+            whole = [(term.refined(x) if isinstance(term, ShapeTerm) else term, data) for term, data in whole]
+    return likelihood.with_regions(Regions(regions.spec, whole, frozenset(compress(parameters.names, loose))))
+
+
+def undetermined(likelihood: Likelihood) -> Mask:
+    """The parameters that `started` has fixed."""
+    loose = likelihood.regions.undetermined if likelihood.regions else frozenset()
+    return np.array([name in loose for name in likelihood.parameters.names], dtype=bool)
+
+
+def signal_strengths(likelihood: Likelihood) -> Mask:
+    """The free POIs that scale a sample, unless the fitted data plainly need them, like a background."""
+    parameters, samples = likelihood.parameters, likelihood.whole.samples()
+    strengths, is_free = np.zeros(len(parameters), dtype=bool), ~parameters.fixed | undetermined(likelihood)
+    for poi in parameters.pois:
+        strengths[poi] = is_free[poi] and any(poi in sample.powers for sample in samples)
+    strengths[likelihood.constraints.index] = False
+    if not (strengths & ~parameters.fixed).any():
+        return strengths
+    plain = np.zeros(len(parameters), dtype=bool)
+    with suppress(NoResultError):
+        with journal.keeping():
+            best = best_fit(likelihood, likelihood.observed)
+        errors = np.where(best.covariance.degenerate, 0.0, best.covariance.errors)
+        plain = strengths & (errors > 0) & (np.abs(best.x) > _PLAINLY_THERE * errors)
+    for name in compress(parameters.names, plain):
+        cause = f"the data that are not blinded put {name} over {_PLAINLY_THERE:g}σ from 0"
+        journal.warn("signal-outside", f"{cause}, so it floats in their fit, as a background would")
+    return strengths & ~plain
+
+
+def without_signal(likelihood: Likelihood, strengths: Mask) -> Likelihood:
+    """With the strengths fixed at zero, and the free parameters that then do nothing fixed too."""
+    parameters = likelihood.parameters
+    needed = parameters.holding(*likelihood.constraints.index.tolist())
+    needed |= acting(likelihood.terms, len(parameters), np.flatnonzero(strengths).tolist())
+    start, guessed = np.where(strengths, 0.0, parameters.start), parameters.guessed & ~strengths
+    fixed = parameters.fixed | strengths | ~needed
+    likelihood = likelihood.with_parameters(replace(parameters, start=start, fixed=fixed, guessed=guessed))
+    if not strengths.any() or all(term.family != "shapes" for term in likelihood.terms):
+        return likelihood
+    from hepstat_cli.fitting.starts.shapes import initialise_shapes
+
+    # The first starting values were found beside a signal.
+    again = initialise_shapes(
+        likelihood.with_parameters(replace(likelihood.parameters, guessed=guessed & ~fixed))
+    )
+    return likelihood.with_parameters(replace(likelihood.parameters, start=again.parameters.start))
