@@ -7,7 +7,7 @@ SHELL := bash
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-ANALYSES := rare-decay search measurement bump-hunt average reinterpretation b-decay oscillation
+ANALYSES := rare-decay search measurement bump-hunt average reinterpretation b-decay oscillation unfolding
 .PHONY: all clean $(ANALYSES)
 all: $(ANALYSES)
 
@@ -124,3 +124,15 @@ build/oscillation-model.json: data/oscillation.csv | build
 build/oscillation.json: build/oscillation-model.json
 	$(HEPSTAT) belt $< --grid s=1e-3:0.1:41:log --grid dm2=10:1000:81:log -o $@
 build/oscillation.pdf: LOOK = --xlabel '$$\sin^2 2\theta$$' --ylabel '$$\Delta m^2$$' --yunit 'eV$$^2$$'
+
+# ---- An unfolding: cross-sections in six true bins, and the bias that regularisation would bring.
+
+unfolding: build/spectrum.pdf build/spectrum-systematics.tex build/spectrum-hepdata.zip build/spectrum-bias.md
+
+build/spectrum.json: data/spectrum.root | build
+	$(HEPSTAT) fit $< --response response --true-spectrum truth --luminosity 140/fb --norm-syst lumi=1% \
+	    --norm-syst normalisation:background=10% -o $@
+build/spectrum-systematics.tex build/spectrum-hepdata.zip: build/spectrum.json
+	$(HEPSTAT) syst-table $< -o $@
+build/spectrum-bias.md: build/spectrum.json
+	$(HEPSTAT) toys $< --regularise 0.1 --inject 'mu[3]=1.2' -o $@

@@ -1,5 +1,6 @@
 """Make up the inputs of the example analyses, from a seed. They describe no real experiment."""
 
+import contextlib
 import csv
 import hashlib
 import json
@@ -8,7 +9,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import uproot
-from uproot.writing.identify import to_TAxis, to_TH1x
+from uproot.writing.identify import to_TAxis, to_TH1x, to_TH2x
 
 DATA = Path(__file__).parent / "data"
 EDGES = np.linspace(200, 1000, 17)
@@ -136,6 +137,41 @@ def oscillation():
     table("oscillation.csv", "low,high,data,signal,background", rows)
 
 
+def unfolding(rng):
+    """A falling spectrum, seen with an efficiency of 60% and a resolution of 12%. The data's is harder."""
+    true_edges, edges = np.array([40.0, 60, 80, 110, 150, 220, 300]), np.arange(40.0, 301, 20)
+
+    def stored(axes, values, squares=None):
+        """The contents include the flow bins."""
+        axes = [to_TAxis("axis", title, len(e) - 1, e[0], e[-1], e.astype(">f8")) for title, e in axes]
+        sums, squares = (None if v is None else v.ravel("F").astype(">f8") for v in (values, squares))
+        write, moments = (to_TH1x, 5) if len(axes) == 1 else (to_TH2x, 8)
+        return write(None, "", sums, *[0.0] * moments, squares, *axes)
+
+    def counted(*pairs):
+        bins = [np.concatenate([[-np.inf], each, [np.inf]]) for _, each in pairs]
+        return np.histogramdd([values for values, _ in pairs], bins)[0]
+
+    def events(count, slope):
+        true = 30 + rng.exponential(slope, count)
+        return true, true * rng.normal(1, 0.12, count), rng.random(count) < 0.6
+
+    seen_axis, true_axis = ("Reconstructed p_{T} [GeV]", edges), ("True p_{T} [GeV]", true_edges)
+    (true, seen, kept), weight = events(400_000, 55), 0.02
+    background = np.pad(300 * np.exp(-edges[:-1] / 70), 1)
+    _, measured, recorded = events(8200, 59)
+    data = np.pad(counted((measured[recorded], edges))[1:-1], 1) + rng.poisson(background)
+    with contextlib.chdir(DATA), uproot.recreate("spectrum.root") as file:
+        file["data"], file["background"] = (
+            stored([seen_axis], data),
+            stored([seen_axis], background, background * 0.1),
+        )
+        file["truth"] = stored([true_axis], weight * counted((true, true_edges)))
+        for name, scale in {"response": 1, "response_scaleUp": 1.01, "response_scaleDown": 0.99}.items():
+            matrix = weight * counted((scale * seen[kept], edges), (true[kept], true_edges))
+            file[name] = stored([seen_axis, true_axis], matrix, weight * matrix)
+
+
 def main():
     rng = np.random.default_rng(11)
     # Each signal is scaled to 100 fb.
@@ -167,6 +203,7 @@ def main():
     patchset()
     b_decays(np.random.default_rng(5))
     oscillation()
+    unfolding(np.random.default_rng(8))
 
 
 if __name__ == "__main__":

@@ -12,3 +12,5 @@ class TrueSpectrum(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     # Integrated over each bin: cross-sections in `unit`, or true events if that is "events".
     prediction: list[float] | None = None
     unit: str | None = None
+    # That of the true axis, as in `Presentation.axes`.
+    title: str | None = None

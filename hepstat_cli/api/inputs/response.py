@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from hepstat_cli import journal
 from hepstat_cli.api.inputs.options import (
     OF_TEMPLATES,
     ReadingOptions,
@@ -35,8 +36,13 @@ def read_response(file: InputFile | None, options: ReadingOptions) -> Workspace:
     only_with(options, ResponseOptions, "response")
     refuse(options, ("signal", "signals"), f"with {option('response')}, which is the signal")
     allow_only(options, (OF_TEMPLATES, ResponseOptions), "to a response")
-    luminosity, unit = parsed(options, "luminosity", _luminosity) or (1.0, "events")
     truth = parsed(options, "true_spectrum", str)
+    if "luminosity" in options and not truth:
+        advice = "name the response itself if its flow bins hold every event that it misses"
+        raise UsageError(f"a cross-section needs {option('true_spectrum')}, for the efficiency", advice)
+    luminosity, unit = parsed(options, "luminosity", _luminosity) or (1.0, "events")
+    if is_projection := truth in texts(options, "response"):
+        truth = None
     references = [Reference.parse(text) for text in texts(options, "response") if names_file(text)]
     source = ResponseSource(
         texts(options, "correlated_error"), [r.pattern for r in references if not r.object]
@@ -50,7 +56,7 @@ def read_response(file: InputFile | None, options: ReadingOptions) -> Workspace:
     _require_one_layout(parts, source)
     bins = TrueBins(found, source.layouts, options["true_axis"])
     prediction = None
-    if truth or unit != "events":
+    if truth or is_projection:
         spectrum = _true_spectrum(true_parts, options) if truth else bins.generated()
         prediction = [events / luminosity for events in bins.set_spectrum(spectrum)]
     return bins.unfolding(workspace_of(bins.templates, file, options), prediction, unit)
@@ -83,7 +89,9 @@ def _named(text: str, keyword: str, file: InputFile | None, source: BinnedSource
 
 def _true_spectrum(parts: list[TemplatePart], options: ReadingOptions) -> Histogram:
     """Each channel may have a copy of it."""
-    found = [each.nominal for each in load(parts, template_rules(options))]
+    # No warning of its flow bins is due, since nothing is measured there.
+    with journal.keeping():
+        found = [each.nominal for each in load(parts, template_rules(options))]
     if not found or any(each.values != found[0].values for each in found):
         advice = f"name one of {listed(each.where for each in found)}" if found else "name it as FILE:OBJECT"
         raise UsageError(f"{option('true_spectrum')} must be one histogram", advice)
@@ -96,6 +104,6 @@ def _require_one_layout(parts: list[TemplatePart], source: ResponseSource) -> No
     for part in (part for part in parts if part.role == "signal"):
         for where in (each.where for each in (part.nominal, *part.companions.values())):
             layout = source.layouts.get(where)
-            bins = layout and [replace(axis, title="") for axis in (layout.x, layout.y)]
+            bins = layout and [replace(axis, title="", words="") for axis in (layout.x, layout.y)]
             if (first := firsts.setdefault(part.channel, (where, bins)))[1] != bins:
                 raise InputError(f"{where} and {first[0]} have different bins")

@@ -143,6 +143,7 @@ class UnfoldedSpectrum(Record, frozen=True, kw_only=True):
     labels: list[str] | None = None
     prediction: list[float] | None = None
     unit: str | None = None
+    title: str | None = None
     regularised: bool = False
 
 

@@ -70,5 +70,6 @@ def _unfolded(result: FitResult, best: Minimum, spectrum: TrueSpectrum) -> Unfol
         labels=spectrum.labels,
         prediction=spectrum.prediction,
         unit=spectrum.unit,
+        title=spectrum.title,
         regularised=best.likelihood.is_penalised,
     )

@@ -75,6 +75,9 @@ def break_down(likelihood: Likelihood, request: BreakdownRequest) -> SystTableRe
     others += _formula_shares(centre) if request.method == "covariance" else ()
     groups = totals.assign(request.groups, [*(parameters.names[i] for i in np.flatnonzero(~held)), *others])
     columns = [_column(centre.column(k), request, groups, ranking, own) for k, own in enumerate(choices)]
+    if closures := sorted((c.closure.plus + c.closure.minus) / 2 for c in columns if c.closure):
+        shares = " to ".join(dict.fromkeys(f"{each:.0%}" for each in (closures[0], closures[-1])))
+        centre.notes.append(f"In quadrature the sources give {shares} of their total.")
     if request.method == "freeze" and _formula_shares(centre):
         centre.notes.append(
             "Constraints on formulas cannot be frozen, and are part of the statistical error."
@@ -239,9 +242,6 @@ def _frozen(centre: Centre, request: BreakdownRequest, groups: dict[str, Group])
     closure = None
     if min(syst.plus, syst.minus) > 1e-6 * centre.error:
         closure = ErrorSize(plus=summed.plus / syst.plus, minus=summed.minus / syst.minus)
-        mean = (closure.plus + closure.minus) / 2
-        of = f" of {centre.name}" * (len(centre.names) > 1)
-        centre.notes.append(f"In quadrature the sources{of} give {mean:.0%} of their total.")
     return ErrorColumn(
         name=centre.name,
         sources=sources,

@@ -34,6 +34,8 @@ class Axis(Struct, frozen=True):
     edges: list[float] | None = None
     labels: list[str] | None = None
     title: str = ""
+    # The names of a table's rows or columns, which may say what they are.
+    words: str = ""
 
     def empty(self, where: str) -> Histogram:
         """A histogram of these bins."""
@@ -51,7 +53,8 @@ class Axis(Struct, frozen=True):
     @property
     def leaning(self) -> int:
         """1 if its title calls it true, −1 if reconstructed, and else 0."""
-        return bool(_TRUE.search(self.title)) - bool(_RECONSTRUCTED.search(self.title))
+        text = self.title or self.words
+        return bool(_TRUE.search(text)) - bool(_RECONSTRUCTED.search(text))
 
 
 class Layout(Struct, frozen=True):
@@ -130,8 +133,8 @@ def _from_text(file: InputFile) -> tuple[Array, Layout]:
     matrix = _without_numbering(matrix, has_header=bool(across))
     if len(empty := np.argwhere(~np.isfinite(matrix))):
         raise InputError(f"row {empty[0, 0] + 1}, column {empty[0, 1] + 1} has no value", "write 0 for none")
-    x = Axis(matrix.shape[1], title=" ".join(across))
-    return matrix, Layout(x, Axis(len(matrix), edges, title=" ".join(down)), is_histogram=False)
+    x = Axis(matrix.shape[1], words=" ".join(across))
+    return matrix, Layout(x, Axis(len(matrix), edges, words=" ".join(down)), is_histogram=False)
 
 
 def _without_numbering(matrix: Array, has_header: bool) -> Array:

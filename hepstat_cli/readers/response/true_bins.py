@@ -99,14 +99,10 @@ class TrueBins:
 
     def generated(self) -> Histogram:
         """The true spectrum of a response that holds its missed events in its flow bins."""
-        if len(self._missed) != 1 or not any(self._missed[0].values):
-            cause = "the response does not say how many events it misses, which a cross-section needs"
-            raise InputError(cause, f"give {option('true_spectrum')}", self.where)
-        whole = replace(self._missed[0], values=(self._reconstructed + self._missed[0].values).tolist())
-        share = self._reconstructed.sum() / sum(whole.values)
-        message = f"its flow bins are taken to hold every event that it misses: an efficiency of {share:.1%}"
-        journal.warn("efficiency-from-flow", f"{message}; or give {option('true_spectrum')}", self.where)
-        return replace(whole, variations={})
+        if len(self._missed) != 1:
+            raise InputError("only a single matrix can be its own true spectrum", place=self.where)
+        (missed,) = self._missed
+        return replace(missed, values=(self._reconstructed + missed.values).tolist(), variations={})
 
     def set_spectrum(self, truth: Histogram) -> list[float]:
         """Check a true spectrum, and return its contents.
@@ -152,7 +148,10 @@ class TrueBins:
         """
         pois = [f"{POI}[{number}]" for number in range(self.axis.bins)]
         edges = self.axis.edges if self.axis.edges and (self._missed == [] or not self.axis.labels) else None
-        spectrum = TrueSpectrum(pois, edges, self.axis.labels, prediction, unit if prediction else None)
+        title = self.axis.title or None
+        spectrum = TrueSpectrum(
+            pois, edges, self.axis.labels, prediction, unit if prediction else None, title
+        )
         config = workspace.config.updated(*(Settings(name, [1.0], [(None, None)]) for name in pois))
         channels = [
             replace(each, samples=list(map(partial(self._sample, pois, each.name), each.samples)))

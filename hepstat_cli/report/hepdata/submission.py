@@ -15,6 +15,7 @@ import yaml
 
 from hepstat_cli import __version__
 from hepstat_cli.document import Document
+from hepstat_cli.report.hepdata.measurements import measurement_tables
 from hepstat_cli.report.hepdata.results import HepdataTable, data_tables, label
 from hepstat_cli.report.labels import plain
 from hepstat_cli.report.table import Table
@@ -31,7 +32,11 @@ _represented = yaml.representer.SafeRepresenter().represent_data
 
 def submission(document: Document, shown: str, tables: list[Table], path: str | None) -> bytes:
     """Packed as the suffix of `path` says: .zip, .tar, .tar.gz or .tgz. Otherwise the single YAML file."""
-    parts = [part for table in data_tables(document, shown, tables) for part in table.split(_MOST_VALUES)]
+    measured = list(measurement_tables(document, shown))
+    others = (
+        each for each in data_tables(document, shown, tables) if all(each.name != m.name for m in measured)
+    )
+    parts = [part for table in (*measured, *others) for part in table.split(_MOST_VALUES)]
     warnings = "".join(f" Warning: {label(each.message)}" for each in document.warnings)
     asimov = " These are expected results, from an Asimov sample." * document.asimov
     head = {"comment": f"Made with hepstat {__version__}.{asimov}{warnings}"}

@@ -6,6 +6,7 @@ from hepstat_cli.document.results.fit import FitResult, UnfoldedSpectrum
 from hepstat_cli.errors import listed
 from hepstat_cli.report.table import Cell, Table, Uncertain, fixed
 
+SPECTRUM_TITLE = "Unfolded spectrum"
 # The correlations of more POIs than this are too wide for a page, and stay in the JSON and in HEPData.
 _MOST_CORRELATED = 12
 
@@ -71,4 +72,4 @@ def _spectrum(spectrum: UnfoldedSpectrum) -> Table:
         f"Prediction{unit}": [*(spectrum.prediction or ())],
     }
     notes = ["Regularised: 'hepstat toys' gives the bias at an injected spectrum."] * spectrum.regularised
-    return Table.of_columns("Unfolded spectrum", keys | columns, notes=notes, keys=len(keys), brief=40)
+    return Table.of_columns(SPECTRUM_TITLE, keys | columns, notes=notes, keys=len(keys), brief=40)
