@@ -105,6 +105,9 @@ class _Reader:
         return _Node(line, value)
 
     def scalar(self, event: Any) -> _Node:
+        if event.style == '"' and "$" in event.value and not event.value.isprintable():
+            cause = "between double quotes, YAML turns \\t of \\tau, and the like, into control characters"
+            raise InputError(cause, "use single quotes", self.place(event.start_mark.line + 1))
         is_null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
         return self._node(event, None if is_null else event.value)
 

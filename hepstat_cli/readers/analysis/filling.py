@@ -1,15 +1,15 @@
 """All the histograms that are wanted of one file, in one pass over it."""
 
-import math
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hepstat_cli import journal
-from hepstat_cli.errors import InputError, located
+from hepstat_cli.errors import InputError, listed, located
 from hepstat_cli.numerics.arrays import Array, Index
 from hepstat_cli.readers.analysis.entries import Text, nearest
 from hepstat_cli.readers.analysis.expressions import formula_of
@@ -29,10 +29,12 @@ from hepstat_cli.syntax import jagged
 from hepstat_cli.syntax.formula import Formula, quoted
 from hepstat_cli.syntax.functions import truth
 
+_STORED = "a stored histogram is named as FILE:OBJECT"
+
 
 def read_stored(file: InputFile, wanted: Sequence[tuple[Text, Filling]]) -> list[Filled]:
     """The histograms at these paths in a ROOT file."""
-    from hepstat_cli.readers.root.objects import RootFile
+    from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
 
     with located(wanted[0][0].place):
         root, found = RootFile(file), []
@@ -40,6 +42,10 @@ def read_stored(file: InputFile, wanted: Sequence[tuple[Text, Filling]]) -> list
         with located(path.place):
             if root.class_of(path) is None:
                 raise InputError(f"no histogram {path[:200]!r}", nearest(path, root.classes), file.name)
+            if root.class_of(path) in TREE_CLASSES:
+                raise InputError(
+                    f"{file.name}:{path} is a tree", "take it out of the path, and give it as Tree"
+                )
             each = root.histogram(str(path))
         values = [0.0 if n in filling.hidden else value for n, value in enumerate(each.values)]
         notes: list[Note] = ["flow-bins"] * (each.has_flow and filling.squares)
@@ -49,42 +55,46 @@ def read_stored(file: InputFile, wanted: Sequence[tuple[Text, Filling]]) -> list
     return found
 
 
-def fill_all(file: InputFile, tree: Text | None, fillings: Sequence[Filling]) -> list[Filled]:
-    """Histograms of a tree's events. Each expression is computed once, and each selection made once."""
-    source = _events(file, tree)
+def fill_all(file: InputFile, place: str, tree: Text | None, fillings: Sequence[Filling]) -> list[Filled]:
+    """Histograms of a tree's events. Each expression is computed once, and each selection made once.
+
+    `place` is where the file was named.
+    """
+    with located(tree.place if tree else place):
+        source = _events(file, tree)
     texts = dict.fromkeys(text for each in fillings for text in each.expressions.values())
     formulas = {text: _formula(source, text) for text in texts}
-    sums = [np.zeros((1 + each.squares, len(each.edges) + 1)) for each in fillings]
-    notes: list[set[Note]] = [{"tree-weight"} if source.weight != 1 else set() for _ in fillings]
+    sums = {each: np.zeros((1 + each.squares, len(each.edges) + 1)) for each in fillings}
+    notes: dict[Filling, set[Note]] = {each: set() for each in fillings}
+    by_weight: dict[Text | None, list[tuple[Filling, Filling]]] = {}
+    for each in sums:
+        by_weight.setdefault(each.weight, []).append((each, replace(each, weight=None, squares=False)))
     for span, columns in slices(source, list(formulas.values())):
-        computed = cache(partial(_computed, formulas, columns, len(span)))
-        selections: dict[object, _Selection] = {}
-        for filling, own, noted in zip(fillings, sums, notes, strict=True):
-            arrays = {name: computed(text) for name, text in filling.expressions.items()}
-            key: object = filling.variable, filling.filter, filling.edges, filling.overflow, filling.hidden
-            if any(map(jagged.is_jagged, arrays.values())):
-                arrays, key = _entries(arrays, filling, formulas, noted), filling
-            if (chosen := selections.get(key)) is None:
-                picks = formulas[filling.expressions["variable"]].picks_elements
-                chosen = selections[key] = _selected(arrays["variable"], arrays.get("filter"), filling, picks)
-            if chosen.has_nan:
-                noted.add("nan-variable")
-            weights = arrays["weight"].take(chosen.rows) if filling.weight is not None else 1.0
-            # Added one by one, the sums do not depend on where the chunks end.
-            with np.errstate(all="ignore"):
-                np.add.at(own[0], chosen.bins, weights)
-                if filling.squares:
-                    np.add.at(own[1], chosen.bins, weights * weights)
-    return [_finished(*each, source.where) for each in zip(fillings, sums, notes, strict=True)]
+        events = _Slice(formulas, columns, len(span))
+        for weight, own in by_weight.items():
+            weights = None if weight is None else events.computed(weight)
+            for filling, unweighted in own:
+                selection, chosen = events.entries(unweighted, weight, weights)
+                notes[filling] |= selection.notes
+                # Added one by one, the sums do not depend on where the chunks end.
+                with np.errstate(all="ignore"):
+                    np.add.at(sums[filling][0], selection.bins, chosen)
+                    if filling.squares:
+                        np.add.at(sums[filling][1], selection.bins, chosen * chosen)
+    return [_finished(each, sums[each], notes[each], source) for each in fillings]
 
 
 def _events(file: InputFile, tree: Text | None) -> EventColumns:
-    if tree is not None and file.kind == "root":
+    if file.kind == "root":
         from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
 
-        if (root := RootFile(file)).class_of(tree) not in TREE_CLASSES:
-            raise tree.fault(f"{file.name} has no tree {tree[:200]!r}", nearest(tree, root.trees))
-        file.object = str(tree)
+        root = RootFile(file)
+        if tree is None and len(root.trees) != 1:
+            advice = f"give the sample a Tree: {listed(root.trees)}" if root.trees else _STORED
+            raise InputError(f"{file.name} has {len(root.trees)} trees", advice)
+        if tree is not None and root.class_of(tree) not in TREE_CLASSES:
+            raise InputError(f"{file.name} has no tree {tree[:200]!r}", nearest(tree, root.trees) or _STORED)
+        file.object = tree and str(tree)
     return open_events(file)
 
 
@@ -97,58 +107,81 @@ def _formula(source: EventColumns, text: Text) -> Formula:
         return spelt_out(source, formula)
 
 
-def _computed(formulas: dict[Text, Formula], columns: dict[str, Any], count: int, text: Text) -> Any:
-    with located(text.place):
-        try:
-            values = formulas[text](columns)
-        except ValueError:
-            raise InputError("lists of different lengths, such as jets and muons, are combined") from None
-    return values if jagged.is_jagged(values) else np.broadcast_to(values, count)
-
-
-def _entries(
-    arrays: dict[str, Any], filling: Filling, formulas: dict[Text, Formula], noted: set[Note]
-) -> dict[str, Any]:
-    """An entry for each element of the variable's lists."""
-    texts = filling.expressions
-    order = sorted(arrays, key=["variable", "weight", "filter"].index)
-    deepest = texts[max(order, key=lambda name: arrays[name].ndim)]
-    with journal.keeping() as notes, located(deepest.place):
-        try:
-            parts = [arrays[name] for name in order], [formulas[texts[name]] for name in order]
-            flat = flattened(*parts, 1, "filter" in arrays, "")
-        except ValueError:
-            raise InputError("lists of different lengths, such as jets and muons, are combined") from None
-    if notes.caveats:
-        noted.add("several-entries")
-    return dict(zip(order, flat, strict=True))
-
-
 class _Selection(Struct, frozen=True):
-    """The entries that fall in a bin, and their bins, counted from 1."""
+    """The entries that fall in a bin: their rows, and their bins, counted from 1."""
 
     rows: Index
     bins: Index
-    has_nan: bool
+    notes: set[Note]
 
 
-def _selected(variable: Array, passes: Array | None, filling: Filling, picks_elements: bool) -> _Selection:
-    rows = np.arange(len(variable)) if passes is None else np.flatnonzero(truth(passes))
-    values, count = variable.take(rows), len(filling.edges) - 1
-    if has_nan := bool((is_nan := np.isnan(values)).any()):
-        rows, values = rows[~is_nan], values[~is_nan]
-    bins = bin_numbers(values, np.array(filling.edges))
-    if filling.overflow:
-        bins = bins.clip(1, count)
-    is_kept = np.ones(count + 2, bool)
-    is_kept[[0, -1, *(each + 1 for each in filling.hidden)]] = False
-    kept = is_kept.take(bins)
-    return _Selection(rows[kept], bins[kept], has_nan and not picks_elements and not filling.hidden)
+class _Slice:
+    """Some events, and the selections that have been made among them."""
+
+    def __init__(self, formulas: dict[Text, Formula], columns: dict[str, Any], count: int) -> None:
+        self._formulas, self._columns, self._count = formulas, columns, count
+        self._kept: dict[Text, Any] = {}
+        self._selections: dict[Filling, _Selection] = {}
+
+    def computed(self, text: Text) -> Any:
+        """An expression's value in each event."""
+        with _evaluating(text):
+            values = self._formulas[text](self._columns)
+        return values if jagged.is_jagged(values) else np.broadcast_to(values, self._count)
+
+    def entries(self, unweighted: Filling, weight: Text | None, weights: Any) -> tuple[_Selection, Any]:
+        """The selected entries, and their weights."""
+        if weight is not None and jagged.is_jagged(weights):
+            return self._selected(unweighted, weight, weights)
+        if (selection := self._selections.get(unweighted)) is None:
+            among, rows = self._selected(
+                unweighted, unweighted.expressions["variable"], np.arange(self._count)
+            )
+            selection = self._selections[unweighted] = replace(among, rows=rows)
+        return selection, 1.0 if weight is None else weights.take(selection.rows)
+
+    def _selected(self, filling: Filling, carried: Text, values: Any) -> tuple[_Selection, Any]:
+        """A selection, and `values` at its entries. A list for a variable gives an entry for each element."""
+        texts = list(filling.expressions.values())
+        self._kept |= {text: self.computed(text) for text in texts if text not in self._kept}
+        arrays, notes = [self._kept[text] for text in texts], set[Note]()
+        texts.insert(1, carried)
+        arrays.insert(1, values)
+        if any(map(jagged.is_jagged, arrays)):
+            deepest = texts[int(np.argmax([each.ndim for each in arrays]))]
+            with journal.keeping() as noted, _evaluating(deepest):
+                arrays = flattened(arrays, [self._formulas[text] for text in texts], 1, len(texts) > 2, "")
+            if noted.caveats and not filling.hidden:
+                notes.add("several-entries")
+        variable, values, *passes = arrays
+        rows = np.flatnonzero(truth(passes[0])) if passes else np.arange(len(variable))
+        if (is_nan := np.isnan(variable := variable.take(rows))).any():
+            rows, variable = rows[~is_nan], variable[~is_nan]
+            if not (self._formulas[texts[0]].picks_elements or filling.hidden):
+                notes.add("nan-variable")
+        bins, count = bin_numbers(variable, np.array(filling.edges)), len(filling.edges) - 1
+        if filling.overflow:
+            bins = bins.clip(1, count)
+        is_filled = np.ones(count + 2, bool)
+        is_filled[[0, -1, *(each + 1 for each in filling.hidden)]] = False
+        kept = is_filled.take(bins)
+        return _Selection(rows[kept], bins[kept], notes), values.take(rows[kept])
 
 
-def _finished(filling: Filling, sums: Array, notes: set[Note], where: str) -> Filled:
-    values, *squares = sums[:, 1:-1].tolist()
-    if filling.weight and not all(map(math.isfinite, sums.ravel())):
-        cause = f"it is not a finite number in a selected event of {where}"
+@contextmanager
+def _evaluating(text: Text) -> Iterator[None]:
+    with located(text.place):
+        try:
+            yield
+        except ValueError:
+            raise InputError("lists of different lengths, such as jets and muons, are combined") from None
+
+
+def _finished(filling: Filling, sums: Array, notes: set[Note], source: EventColumns) -> Filled:
+    if filling.weight and not np.isfinite(sums).all():
+        cause = f"it is not a finite number in a selected event of {source.where}"
         raise filling.weight.fault(cause, "leave such events out with a Filter")
+    if source.weight != 1:
+        notes.add("tree-weight")
+    values, *squares = sums[:, 1:-1].tolist()
     return Filled(values, squares[0] if squares else None, (list(filling.edges),), None, sorted(notes))

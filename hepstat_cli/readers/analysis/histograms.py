@@ -38,6 +38,8 @@ class _Source(Struct, frozen=True):
 
 # A stored histogram's path in its file or else the path of the events, and the filling.
 _Wish = tuple[Text, Filling]
+_Wishes = dict[_Source, dict[str, _Wish]]
+_Found = dict[_Source, dict[str, Filled]]
 
 
 class Histograms:
@@ -55,8 +57,8 @@ class Histograms:
         return self._loaded[request]
 
     def load(self, requests: Iterable[Request], of_data: bool = False) -> None:
-        """Make these histograms ready. Of data, the cache keeps only what this analysis last asked for."""
-        wishes: dict[_Source, dict[str, _Wish]] = {}
+        """Make these histograms ready. Those of the data must all come in one call."""
+        wishes: _Wishes = {}
         shares: dict[Request, dict[tuple[_Source, str], None]] = {}
         for request in dict.fromkeys(requests):
             shares[request] = {}
@@ -68,13 +70,14 @@ class Histograms:
                     )
                 shares[request][source, key] = None
         self._note_digests([source.name for source in wishes])
-        found = self._filled(wishes, of_data)
+        found = self._data(wishes) if of_data else self._simulation(wishes)
+        shown = {source: without_secrets(source.name) for source in wishes}
         noted: dict[Note, dict[str, None]] = {}
         for request, own in shares.items():
             parts = []
             for source, key in own:
                 inside = wishes[source][key][0] if source.is_stored else source.tree
-                name, each = without_secrets(source.name), found[source][key]
+                name, each = shown[source], found[source][key]
                 where = f"{name}:{inside}" if inside else name
                 parts.append(Histogram(where, each.values, each.variances, each.axes, each.labels, file=name))
                 for note in each.notes:
@@ -91,6 +94,8 @@ class Histograms:
             if inside is None and not (request.filling.variable and request.filling.edges):
                 cause = f"{without_secrets(path)} names events, which need the region's Variable and Binning"
                 raise path.fault(cause, "a stored histogram is named as FILE:OBJECT")
+            if inside is not None:
+                _warn_of_idle_keys(request.filling, path)
             for name in names:
                 if inside is None:
                     yield _Source(name, request.tree, False), (path, request.filling)
@@ -132,44 +137,60 @@ class Histograms:
             self._digests |= zip(new, digests, strict=True)
         journal.current().inputs |= {name: self._digests[name].__str__ for name in new}
 
-    def _record(self, source: _Source, of_data: bool) -> tuple[str, ...] | None:
+    def _record(self, source: _Source) -> str | None:
         """The cache's key for a source. A remote file has no digest, and so no record."""
-        if source.name not in self._digests:
-            return None
-        owner = str(Path(self._owner.name).resolve()) if of_data else ""
-        return (
-            self._digests[source.name],
-            "stored" if source.is_stored else f"tree {source.tree or ''}",
-            owner,
-        )
+        digest = self._digests.get(source.name)
+        return digest and f"{digest} {'stored' if source.is_stored else 'tree'} {source.tree or ''}"
 
-    def _filled(
-        self, wishes: dict[_Source, dict[str, _Wish]], of_data: bool
-    ) -> dict[_Source, dict[str, Filled]]:
-        found: dict[_Source, dict[str, Filled]] = {}
-        missing: dict[_Source, dict[str, _Wish]] = {}
+    def _simulation(self, wishes: _Wishes) -> _Found:
+        """Each source has a record, which any analysis of the same file can use and add to."""
+        keys = {source: key for source in wishes if (key := self._record(source))}
+        found = {source: self._cache.read((key,), dict[str, Filled]) or {} for source, key in keys.items()}
+        for source, new in self._missing(wishes, found):
+            every = found.get(source, {}) | new
+            older = [key for key in every if key not in wishes[source]][-_KEPT_UNUSED:]
+            found[source] = {key: every[key] for key in (*older, *wishes[source])}
+            if source in keys:
+                self._cache.write((keys[source],), found[source])
+        return found
+
+    def _data(self, wishes: _Wishes) -> _Found:
+        """One record holds what the analysis last asked for, so that blinding removes what was there."""
+        record = "data", str(Path(self._owner.name).resolve())
+        before = self._cache.read(record, dict[str, dict[str, Filled]]) or {}
+        found = {source: dict(before.get(self._record(source), {})) for source in wishes}
+        for source, new in self._missing(wishes, found):
+            found[source] |= new
+        after: dict[str, dict[str, Filled]] = {}
         for source, own in wishes.items():
-            record = self._record(source, of_data)
-            found[source] = (record and self._cache.read(record, dict[str, Filled])) or {}
-            lacking = {key: wish for key, wish in own.items() if key not in found[source]}
-            if lacking or (of_data and len(found[source]) > len(own)):
-                missing[source] = lacking
-        tasks = [(source, list(own.values())) for source, own in missing.items() if own]
-        if any(source.name.endswith(".root") for source, _ in tasks):
+            if name := self._record(source):
+                after.setdefault(name, {}).update({key: found[source][key] for key in own})
+        if after != before:
+            self._cache.write(record, after)
+        return found
+
+    def _missing(self, wishes: _Wishes, found: _Found) -> Iterator[tuple[_Source, dict[str, Filled]]]:
+        """Make the histograms that were not `found`."""
+        missing = {
+            source: lacking
+            for source, own in wishes.items()
+            if (lacking := {key: wish for key, wish in own.items() if key not in found.get(source, ())})
+        }
+        if any(source.name.endswith(".root") for source in missing):
             # Once here, and not again in each worker that is forked.
             import_module("uproot")
-        results = parallel_map(_read, None, tasks, "files")
-        for source, own in missing.items():
-            every = found[source] | dict(zip(own, next(results) if own else (), strict=True))
+        tasks = [(source, list(own.values())) for source, own in missing.items()]
+        for made, source in zip(parallel_map(_read, None, tasks, "files"), missing, strict=True):
             if source.name in self._states and signature(Path(source.name)) != self._states[source.name]:
                 raise InputError("the file changed while it was being read", place=source.name)
-            older = [] if of_data else [key for key in every if key not in wishes[source]][-_KEPT_UNUSED:]
-            found[source] = {key: every[key] for key in (*older, *wishes[source])}
-            if record := self._record(source, of_data):
-                self._cache.write(record, found[source])
-        # Let the map end, which frees its workers.
-        next(results, None)
-        return found
+            yield source, dict(zip(missing[source], made, strict=True))
+
+
+def _warn_of_idle_keys(filling: Filling, path: Text) -> None:
+    if filling.overflow:
+        raise path.fault("Overflow applies to events, and this is a stored histogram")
+    for text in filter(None, (filling.weight, filling.filter)):
+        journal.warn("idle-key", "a key has no effect on a stored histogram", text.place)
 
 
 def _split(path: str) -> tuple[str, str | None]:
@@ -201,7 +222,7 @@ def _read(_: None, task: tuple[_Source, list[_Wish]]) -> list[Filled]:
         file = open_input(source.name, noted=False)
     if source.is_stored:
         return read_stored(file, wishes)
-    return fill_all(file, source.tree, [filling for _, filling in wishes])
+    return fill_all(file, wishes[0][0].place, source.tree, [filling for _, filling in wishes])
 
 
 def _sum(parts: list[Histogram], place: str) -> Histogram:

@@ -55,6 +55,9 @@ class AnalysisModel:
             for region in analysis.regions
             for sample in self._simulated[region.name]
         }
+        if len(self._texts) > 1 and all(len(own) == 1 for own in plans.values()):
+            key = next(iter(self._texts[0]))
+            raise analysis.fault("Points", "all are the same", f"write {{{key}}} in a path or an expression")
         self._histograms.load(each for own in plans.values() for plan in own for each in plan)
         by_region = []
         for region in analysis.regions:

@@ -114,7 +114,8 @@ def slices(source: EventColumns, formulas: Sequence[Formula]) -> Iterator[tuple[
         raise InputError(f"{min(both)!r} is used both as a number and as text", place=source.where)
     first = 0
     for count, chunk in source.chunks(dict.fromkeys(numbers), dict.fromkeys(texts)):
-        step = count if any(map(jagged.is_jagged, chunk.values())) else _SLICE
+        # Each call of awkward is slow, so lists go whole, unless many formulas would each keep an array.
+        step = count if len(formulas) < 16 and any(map(jagged.is_jagged, chunk.values())) else _SLICE
         for start in range(0, count, max(step, 1)):
             part = {name: column[start : start + step] for name, column in chunk.items()}
             with located(source.where):

@@ -14,8 +14,9 @@ from hepstat_cli.readers.root.container import reading
 from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
 from hepstat_cli.syntax.jagged import as_type
 
-# Events read at once, unless the file's own baskets are larger.
+# Events and unpacked bytes read at once, unless the file's own baskets are larger.
 CHUNK = 500_000
+_CHUNK_BYTES = 2**25
 _EXACT = 2**53
 
 
@@ -112,13 +113,15 @@ class EventTree:
         """Chunks end where the largest baskets do, so that those are unpacked once."""
         count = int(self._tree.num_entries)
         if self._is_ntuple:
+            size = 8 * count * len(branches)
             offsets = [int(cluster.num_first_entry) for cluster in self._tree.cluster_summaries]
         else:
+            size = sum(int(branch.uncompressed_bytes) for branch in branches)
             baskets = [branch.entry_offsets for branch in branches if branch.num_baskets]
             offsets = list(min(baskets, key=len, default=range(0, count, CHUNK)))
-        ends = [0]
+        ends, least = [0], max(min(CHUNK, _CHUNK_BYTES * count // max(size, 1)), 1)
         for offset in offsets:
-            if ends[-1] + CHUNK <= offset < count:
+            if ends[-1] + least <= offset < count:
                 ends.append(int(offset))
         return [*ends, count] if count else []
 
