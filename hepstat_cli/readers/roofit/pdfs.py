@@ -1,0 +1,362 @@
+"""RooFit's pdfs as shapes. One whose variables are in unusual places is left to its formula."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from hepstat_cli.errors import listed, option
+from hepstat_cli.readers.roofit.functions import name_in, reference_range
+from hepstat_cli.readers.roofit.graph import RooCategory, RooNode, RooVariable
+from hepstat_cli.readers.roofit.histograms import histogram_shape, kernel_shape
+from hepstat_cli.readers.roofit.real_sums import function_shape, real_sum_shape
+from hepstat_cli.readers.roofit.translation import (
+    Observables,
+    ShapeRule,
+    Translation,
+    class_of,
+    number,
+    product_of,
+    refusal,
+)
+from hepstat_cli.spec.parametric import Shape, ShapeTemplate
+
+# Arguments whose sign RooFit ignores.
+_SIZES = ("sigma", "width", "sigma_low", "sigma_high", "alpha_low", "alpha_high")
+_SINGLE_SIDED, _DOUBLE_SIDED = 0, 1
+_MOST_DEGREE = 20
+
+
+def leaf_of(t: Translation, over: Observables, kind: str, x: RooNode, **servers: RooNode) -> Shape | None:
+    """One of our shapes, if `x` is the one observable and no argument depends on it."""
+    if list(over) != [x.name] or any(x.name in t.uses(each) for each in servers.values()):
+        return None
+    arguments = {role: t.text(each) for role, each in servers.items()}
+    for role, each in servers.items():
+        if role in _SIZES and not t.uses(each) and t.value(each) < 0:
+            arguments[role] = f"abs({arguments[role]})"
+    return Shape(kind, arguments, of=x.name)
+
+
+def leaf(kind: str, x: str, **members: str) -> ShapeRule:
+    """The rule of a class that is one of our shapes, with the member that holds each of its arguments."""
+
+    def rule(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+        return leaf_of(t, over, kind, node.members[x], **{k: node.members[v] for k, v in members.items()})
+
+    return rule
+
+
+def with_arguments(shape: Shape | None, change: Callable[[dict[str, str]], dict[str, str]]) -> Shape | None:
+    return shape and replace(shape, arguments=shape.arguments | change(shape.arguments))
+
+
+def _gaussian(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    usual, swapped = (leaf("gauss", a, mean=b, sigma="sigma") for a, b in (("x", "mean"), ("mean", "x")))
+    return usual(node, t, over) or swapped(node, t, over)
+
+
+def _exponential(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    shape = leaf("exp", "x", slope="c")(node, t, over) or leaf("exp", "c", slope="x")(node, t, over)
+    is_negated = node.members.get("_negateCoefficient")
+    return with_arguments(shape, lambda a: {"slope": f"-{a['slope']}"} if is_negated else {})
+
+
+def _crystal_ball(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    members = node.members
+    if members["sigmaL_"] is not members["sigmaR_"]:
+        return None
+    if members.get("alphaR_") is None:
+        return leaf("crystal_ball", "x_", mean="x0_", sigma="sigmaL_", alpha="alphaL_", n="nL_")(node, t, over)
+    tails = {"alpha_low": "alphaL_", "n_low": "nL_", "alpha_high": "alphaR_", "n_high": "nR_"}
+    return leaf("double_crystal_ball", "x_", mean="x0_", sigma="sigmaL_", **tails)(node, t, over)
+
+
+def _johnson(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    if any(node.members.get("_massThreshold", -np.inf) > each.low for each in over.values()):
+        return None
+    return leaf("johnson", "_mass", mean="_mu", sigma="_lambda", gamma="_gamma", delta="_delta")(node, t, over)
+
+
+def _polynomial(kind: str, first: int) -> ShapeRule:
+    def rule(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+        x, coefficients = node.members["_x"], {f"c{k}": c for k, c in enumerate(node.members["_coefList"], first)}
+        shape, degree = leaf_of(t, over, kind, x, **coefficients), first + len(coefficients) - 1
+        if not shape or degree > _MOST_DEGREE or reference_range(node, x) != (x.low, x.high):
+            return None
+        return replace(shape, order=degree)
+
+    return rule
+
+
+def _power_series(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    """Σ aₖ·xᵏ, in Chebyshev polynomials, whose integrals are exact."""
+    x, lowest, own = node.members["_x"], int(node.members["_lowestOrder"]), node.members["_coefList"]
+    degree = lowest + len(own) - 1
+    if degree > _MOST_DEGREE or not leaf_of(t, over, "", x, **{f"c{k}": c for k, c in enumerate(own)}):
+        return None
+    terms: list[list[str]] = [[] for _ in range(max(degree, 0) + 1)]
+    for power, text in [*([(0, "1")] if lowest else []), *enumerate(t.texts(own), lowest)]:
+        series = np.polynomial.Polynomial.basis(power).convert([x.low, x.high], np.polynomial.Chebyshev)
+        for k, c in enumerate(series.coef):
+            terms[k] += [f"{number(c)} * {text}"] if c else []
+    arguments = {f"c{k}": " + ".join(each) or "0" for k, each in enumerate(terms)}
+    return Shape("chebyshev", arguments, order=len(terms) - 1, of=x.name)
+
+
+def _steps(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    """The coefficients are the heights of all bins but the last, which gets what is left of 1."""
+    x, edges, heights = node.members["_x"], np.asarray(node.members["_limits"]), node.members["_coefList"]
+    if not leaf_of(t, over, "", x, **{f"c{k}": c for k, c in enumerate(heights)}):
+        return None
+    shares = [f"{number(w)} * {h}" for w, h in zip(np.diff(edges)[:-1], t.texts(heights), strict=False)]
+    shares.append(t.define(f"{node.name}_last", f"1 - ({t.joined(node.name, '+', shares)})"))
+    cut = np.clip(edges, x.low, x.high)
+    parts, weights = [], []
+    for k in np.flatnonzero(np.diff(cut)):
+        parts.append(Shape("template", template=ShapeTemplate(cut[k : k + 2].tolist(), [1.0]), of=x.name))
+        weights.append(t.joined(node.name, "*", [shares[k], number(np.diff(cut)[k] / np.diff(edges)[k])]))
+    return sum_of(parts, weights) if parts else None
+
+
+def sum_of(parts: list[Shape], weights: list[str]) -> Shape:
+    return parts[0] if len(parts) == 1 else Shape("sum", parts=parts, weights=weights)
+
+
+def check_coefficients(node: RooNode, t: Translation, over: Observables) -> None:
+    """Refuse a RooAddPdf whose coefficients are not the shares of its parts in the observables' ranges."""
+    if any(t.uses(each) & over.keys() for each in node.members["_coefList"]):
+        advice = f"if it is conditional on that, name it with {option('conditional')}"
+        raise refusal(node, "a coefficient depends on an observable", advice)
+    if stretches_of(name := name_in(node, "_refCoefRangeName"), over):
+        raise refusal(node, f"its coefficients refer to the range {name!r}")
+    reference = {each.name for each in node.members.get("_refCoefNorm") or ()} & t.uses(node)
+    if reference and reference != over.keys() & t.uses(node):
+        raise refusal(node, f"its coefficients refer to {listed(sorted(reference))}, not to {listed(over)}")
+
+
+def stretches_of(names: str, over: Observables) -> dict[str, list[tuple[float, float]]]:
+    """Some named ranges, with commas between, for those observables in which they are not the whole."""
+    found = {}
+    for key, each in over.items():
+        ranges = [each.ranges.get(name, each.binning) for name in names.split(",")]
+        if (ends := sorted({(max(r.low, each.low), min(r.high, each.high)) for r in ranges})) != [(each.low, each.high)]:
+            found[key] = ends
+    return found
+
+
+def _sum(node: RooNode, t: Translation, over: Observables) -> Shape:
+    check_coefficients(node, t, over)
+    pdfs, weights = node.members["_pdfList"], t.texts(node.members["_coefList"])
+    if not weights and len(pdfs) > 1:
+        weights = [f"({expected_events(each, t, over)})" for each in pdfs]
+    return sum_of([t.shape(each, over) for each in pdfs], weights)
+
+
+def is_extended(node: RooNode) -> bool:
+    """Whether a pdf predicts the number of events."""
+    waiting, seen = [node], set()
+    while waiting:
+        if (pdf := waiting.pop()) in seen:
+            continue
+        seen.add(pdf)
+        members, kind = pdf.members, class_of(pdf)
+        if kind == "RooExtendPdf":
+            return True
+        if kind == "RooRealSumPdf" and members.get("_extended"):
+            if len(members["_coefList"]) == len(members["_funcList"]):
+                return True
+        elif kind == "RooAddPdf" and not members.get("_recursive"):
+            if len(members["_coefList"]) == len(members["_pdfList"]):
+                return True
+            waiting += [] if members["_coefList"] else members["_pdfList"]
+        elif kind == "RooProdPdf":
+            waiting += members["_pdfList"]
+    return False
+
+
+def expected_events(node: RooNode, t: Translation, over: Observables, depth: int = 0) -> str:
+    """Of an extended pdf, if that needs no integral."""
+    members, kind = node.members, class_of(node) if depth < 20 else ""
+    if kind == "RooAddPdf" and is_extended(node):
+        own = t.texts(members["_coefList"]) or [expected_events(p, t, over, depth + 1) for p in members["_pdfList"]]
+        return t.define(f"{node.name}_events", t.joined(node.name, "+", own))
+    if kind == "RooProdPdf" and is_extended(node):
+        return expected_events(next(filter(is_extended, members["_pdfList"])), t, over, depth + 1)
+    if kind == "RooExtendPdf" and not stretches_of(name_in(node, "_rangeName"), over):
+        inner = [expected_events(members["_pdf"], t, over, depth + 1)] if is_extended(members["_pdf"]) else []
+        return t.define(f"{node.name}_events", " * ".join([t.text(members["_n"]), *inner]))
+    raise refusal(node, "its number of events cannot be used inside another pdf")
+
+
+def factors_of(node: RooNode, t: Translation) -> Iterator[tuple[RooNode, frozenset[str]]]:
+    """The factors of nested RooProdPdfs, each with the columns that it is conditional on."""
+    waiting = [(node, frozenset[str]())]
+    seen = set()
+    while waiting:
+        pdf, given = waiting.pop()
+        if class_of(pdf) != "RooProdPdf":
+            yield pdf, given & t.uses(pdf)
+            continue
+        if pdf in seen and t.uses(pdf):
+            raise refusal(pdf, "it is a factor twice")
+        factors = [] if pdf in seen else pdf.members["_pdfList"]
+        seen.add(pdf)
+        sets = list(pdf.members.get("_pdfNSetList") or ())
+        for k, each in reversed(list(enumerate(factors))):
+            names = frozenset(v.name for v in sets[k]) if k < len(sets) and sets[k] else None
+            own = frozenset() if names is None else names if sets[k].name == "cset" else t.uses(each) - names
+            waiting.append((each, given | own))
+
+
+def _product(node: RooNode, t: Translation, over: Observables) -> Shape:
+    """Factors without an observable are constraints. A conditional one joins those that it is given."""
+    groups: list[tuple[set[str], Shape]] = []
+    waiting: list[tuple[RooNode, set[str], set[str], Shape]] = []
+    for pdf, given in factors_of(node, t):
+        if own := {name: each for name, each in over.items() if name in t.uses(pdf) - given}:
+            if given & over.keys():
+                waiting.append((pdf, set(own), over.keys() & given, t.shape(pdf, own)))
+            else:
+                groups.append((set(own), t.shape(pdf, own)))
+    while waiting:
+        covered = set[str]().union(*(names for names, _ in groups))
+        ready = next((each for each in waiting if each[2] <= covered), None)
+        if ready is None:
+            pdf, _, needed, _ = waiting[0]
+            cause = f"it is conditional on {listed(sorted(needed - covered))}, which no other factor describes"
+            raise refusal(pdf, cause, f"name that with {option('conditional')}")
+        waiting.remove(ready)
+        pdf, names, needed, shape = ready
+        if len(names) > 1 or names & covered:
+            raise refusal(pdf, "a conditional factor must be the only one of a single observable")
+        linked = []
+        while found := [each for each in groups if each[0] & needed]:
+            groups, linked = [each for each in groups if each not in found], linked + found
+            needed = needed.union(*(each[0] for each in found))
+        marginal = product_of([each[1] for each in linked])
+        groups.append((names | needed, Shape("conditional", parts=[shape, marginal])))
+    if missing := sorted(over.keys() - set[str]().union(*(names for names, _ in groups))):
+        raise refusal(node, f"no factor describes {listed(missing)}", f"name that with {option('conditional')}")
+    return product_of([shape for _, shape in groups])
+
+
+def _with_efficiency(node: RooNode, t: Translation, over: Observables) -> Shape:
+    pdf, efficiency = node.members["_pdf"], node.members["_eff"]
+    own = {name: each for name, each in over.items() if name in t.uses(efficiency)}
+    return product_of([t.shape(pdf, over), *([function_shape(efficiency, t, own)] if own else [])])
+
+
+def _convolution(x: str, first: str, second: str) -> ShapeRule:
+    def rule(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+        variable, parts = node.members[x], [node.members[first], node.members[second]]
+        if list(over) != [variable.name] or node.members.get("_xprime") is not None:
+            return None
+        centre = 0.5 * (variable.low + variable.high)
+        if node.members.get("_shift1") or not np.isclose(node.members.get("_shift2", centre), centre):
+            raise refusal(node, "its pdfs are shifted", "put the shift into the resolution's mean")
+        shapes = [t.shape(each, over) for each in parts]
+        if any(each.kind in ("chebyshev", "bernstein") for each in shapes[1].walk()):
+            raise refusal(node, "its resolution is a polynomial")
+        return Shape("convolution", parts=shapes, of=variable.name)
+
+    return rule
+
+
+def _gaussian_model(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    members = node.members
+    if members.get("_flatSFInt") or members.get("_asympInt"):
+        raise refusal(node, "it is told to approximate its integrals")
+    shape = leaf("gauss", "x", mean="mean", sigma="sigma", msf="msf", ssf="ssf")(node, t, over)
+    if shape is None:
+        return None
+    a = shape.arguments
+    pairs = {"mean": [a["mean"], a["msf"]], "sigma": [a["sigma"], a["ssf"]]}
+    return replace(shape, arguments={role: t.joined(node.name, "*", each) for role, each in pairs.items()})
+
+
+def _added_models(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    if any(t.uses(each) & over.keys() for each in node.members["_coefList"]):
+        return None
+    return sum_of([t.shape(each, over) for each in node.members["_pdfList"]], t.texts(node.members["_coefList"]))
+
+
+def _smeared(node: RooNode, t: Translation, over: Observables, kind: str, **servers: RooNode) -> Shape | None:
+    if node.members["_type"] not in (_SINGLE_SIDED, _DOUBLE_SIDED):
+        raise refusal(node, "a decay towards negative times cannot be read")
+    kind = f"double_{kind}" if node.members["_type"] == _DOUBLE_SIDED else kind
+    decay = leaf_of(t, over, kind, node.members["_t"], tau=node.members["_tau"], **servers)
+    if decay and (unit := decay.arguments.pop("cosh", None)) not in (None, number(1)):
+        decay.arguments.update({role: f"{decay.arguments[role]} / {unit}" for role in ("sinh", "cos", "sin")})
+    # `_model` may point outside the workspace. The convolutions are copies of it.
+    model = next(iter(node.members.get("_convSet") or ()), None) or node.members["_model"]
+    if decay is None or class_of(model) == "RooTruthModel":
+        return decay
+    return Shape("convolution", parts=[decay, t.shape(model, over)], of=decay.of)
+
+
+def _mixing(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    members = {"dm": "_dm", "dgamma": "_dgamma", "cosh": "_f0", "sinh": "_f1", "cos": "_f2", "sin": "_f3"}
+    return _smeared(node, t, over, "mixing", **{role: node.members[key] for role, key in members.items()})
+
+
+def _envelope(node: RooNode, t: Translation, over: Observables) -> Shape:
+    index, pdfs = node.members["x"], node.members["c"]
+    if any(map(is_extended, pdfs)) or not isinstance(index, RooCategory) or t.uses(index):
+        raise refusal(node, "its members must not be extended, and its index must be a parameter")
+    saved = t.snapshot.get(index.name, index)
+    if len(pdfs) == 1:
+        return t.shape(pdfs[0], over)
+    if not saved.is_constant and node.members.get("cFactor", 0.5) != 0.5:
+        raise refusal(node, f"its penalty is {node.members['cFactor']:g} for each parameter, and only 0.5 is read")
+    text = t.text(index)
+    t.update(index.name, fixed=saved.is_constant)
+    return Shape("envelope", parts=[t.shape(each, over) for each in pdfs], weights=[text])
+
+
+def _inner(member: str) -> ShapeRule:
+    return lambda node, t, over: t.shape(node.members[member], over)
+
+
+def _flat(node: RooNode, t: Translation, over: Observables) -> Shape:
+    return product_of([Shape("flat", of=name) for name in over])
+
+
+def _argus(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    x: RooVariable = node.members["m"]
+    shape = leaf("argus", "m", endpoint="m0", slope="c", power="p")(node, t, over)
+    return shape if shape and x.low >= 0 else None
+
+
+SHAPES: dict[str, ShapeRule] = {
+    "RooGaussian": _gaussian,
+    "RooBifurGauss": leaf("bifurcated_gauss", "x", mean="mean", sigma_low="sigmaL", sigma_high="sigmaR"),
+    "RooBreitWigner": leaf("breit_wigner", "x", mean="mean", width="width"),
+    "RooVoigtian": leaf("voigt", "x", mean="mean", sigma="sigma", width="width"),
+    "RooCBShape": leaf("crystal_ball", "m", mean="m0", sigma="sigma", alpha="alpha", n="n"),
+    "RooCrystalBall": _crystal_ball,
+    "RooJohnson": _johnson,
+    "RooLandau": leaf("landau", "x", mean="mean", sigma="sigma"),
+    "RooUniform": _flat,
+    "RooExponential": _exponential,
+    "RooArgusBG": _argus,
+    "RooChebychev": _polynomial("chebyshev", 1),
+    "RooBernstein": _polynomial("bernstein", 0),
+    "RooPolynomial": _power_series,
+    "RooParametricStepFunction": _steps,
+    "RooHistPdf": histogram_shape,
+    "RooKeysPdf": kernel_shape,
+    "RooAddPdf": _sum,
+    "RooProdPdf": _product,
+    "RooRealSumPdf": real_sum_shape,
+    "RooExtendPdf": _inner("_pdf"),
+    "RooEffProd": _with_efficiency,
+    "RooWrapperPdf": lambda node, t, over: function_shape(node.members["_func"], t, over),
+    "RooFFTConvPdf": _convolution("_x", "_pdf1", "_pdf2"),
+    "RooNumConvPdf": _convolution("_origVar", "_origPdf", "_origModel"),
+    "RooGaussModel": _gaussian_model,
+    "RooAddModel": _added_models,
+    "RooDecay": lambda node, t, over: _smeared(node, t, over, "decay"),
+    "RooBDecay": _mixing,
+    "RooMultiPdf": _envelope,
+}
