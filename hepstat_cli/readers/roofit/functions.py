@@ -46,7 +46,11 @@ def name_in(node: RooNode, member: str) -> str:
 
 def with_last_fraction(coefficients: list[str], count: int) -> list[str]:
     """A coefficient for each of `count` terms. If one is missing, it is what the others leave of 1."""
-    return coefficients if len(coefficients) == count else [*coefficients, f"({' - '.join(['1', *coefficients])})"]
+    return (
+        coefficients
+        if len(coefficients) == count
+        else [*coefficients, f"({' - '.join(['1', *coefficients])})"]
+    )
 
 
 def _of_user(node: RooNode, t: Translation) -> str:
@@ -106,7 +110,9 @@ def _chebyshev(node: RooNode, t: Translation) -> str:
 def _bernstein(node: RooNode, t: Translation) -> str:
     x, coefficients = _across(node, t), t.texts(node.members["_coefList"])
     n = len(coefficients) - 1
-    return " + ".join(f"{c} * {math.comb(n, k)} * {x}**{k} * (1 - {x})**{n - k}" for k, c in enumerate(coefficients))
+    return " + ".join(
+        f"{c} * {math.comb(n, k)} * {x}**{k} * (1 - {x})**{n - k}" for k, c in enumerate(coefficients)
+    )
 
 
 def _power_sum(node: RooNode, t: Translation) -> str:
@@ -120,7 +126,9 @@ def _exponential(node: RooNode, t: Translation) -> str:
 
 def _poisson(node: RooNode, t: Translation) -> str:
     n = "{x}" if node.members.get("_noRounding") else "floor({x})"
-    return written(f"where({n} > 0, exp({n} * log({{mean}}) - {{mean}} - lgamma({n} + 1)), exp(-{{mean}}))")(node, t)
+    return written(f"where({n} > 0, exp({n} * log({{mean}}) - {{mean}} - lgamma({n} + 1)), exp(-{{mean}}))")(
+        node, t
+    )
 
 
 def log_normal_parts(node: RooNode, t: Translation) -> tuple[str, str]:
@@ -136,7 +144,9 @@ def _log_normal(node: RooNode, t: Translation) -> str:
 
 def _tailed(z: str, alpha: str, n: str, core: str) -> str:
     """A Crystal Ball's tail where z is above alpha, and else `core`."""
-    return f"where({z} > {alpha}, exp(-{alpha}**2 / 2 - {n} * log(1 + {alpha} * ({z} - {alpha}) / {n})), {core})"
+    return (
+        f"where({z} > {alpha}, exp(-{alpha}**2 / 2 - {n} * log(1 + {alpha} * ({z} - {alpha}) / {n})), {core})"
+    )
 
 
 def _crystal_ball(node: RooNode, t: Translation) -> str:
@@ -156,7 +166,9 @@ def _general_crystal_ball(node: RooNode, t: Translation) -> str:
 
 def _johnson(node: RooNode, t: Translation) -> str:
     z, threshold = "(({_mass} - {_mu}) / {_lambda})", max(node.members.get("_massThreshold", -1e300), -1e300)
-    density = f"gaus({{_gamma}} + {{_delta}} * asinh({z}), 0, 1, 1) * {{_delta}} / {{_lambda}} / sqrt(1 + {z}**2)"
+    density = (
+        f"gaus({{_gamma}} + {{_delta}} * asinh({z}), 0, 1, 1) * {{_delta}} / {{_lambda}} / sqrt(1 + {z}**2)"
+    )
     return written(f"where({{_mass}} < {number(threshold)}, 0, {density})")(node, t)
 
 
@@ -181,7 +193,11 @@ def whitened(node: RooNode, t: Translation, text_of: Callable[[RooNode], str]) -
     except np.linalg.LinAlgError:
         raise refusal(node, "its covariance matrix is not positive definite") from None
     return [
-        t.joined(f"{node.name}_{k}", "+", [f"{number(c)} * {x}" for c, x in zip(row, offsets[: k + 1], strict=False) if c])
+        t.joined(
+            f"{node.name}_{k}",
+            "+",
+            [f"{number(c)} * {x}" for c, x in zip(row, offsets[: k + 1], strict=False) if c],
+        )
         for k, row in enumerate(np.linalg.inv(root))
     ]
 
@@ -192,14 +208,18 @@ def _interpolated(node: RooNode, t: Translation) -> str:
     nominal, edge = float(members["_nominal"]), float(members.get("_interpBoundary", 1.0))
     codes = list(members.get("_interpCode", ())) or [0] * len(members["_low"])
     factors = [number(nominal)]
-    for a, low, high, code in zip(t.texts(members["_paramList"]), members["_low"], members["_high"], codes, strict=True):
+    for a, low, high, code in zip(
+        t.texts(members["_paramList"]), members["_low"], members["_high"], codes, strict=True
+    ):
         if code in (1, 4, 5):
             if not min(low * nominal, high * nominal) > 0:
                 raise refusal(node, f"it interpolates exponentially between {low:g} and {high:g}")
             factor = _exponential_factor(a, low / nominal, high / nominal, 0.0 if code == 1 else edge)
             factors.append(t.define(f"{node.name}_{a.strip('`')}", factor))
         elif code in (0, 2, 3):
-            shifted = f"{t.joined(node.name, '*', factors)} + {_shift(a, low - nominal, high - nominal, code)}"
+            shifted = (
+                f"{t.joined(node.name, '*', factors)} + {_shift(a, low - nominal, high - nominal, code)}"
+            )
             factors = [t.define(f"{node.name}_{a.strip('`')}", shifted)]
         else:
             raise refusal(node, f"its interpolation code is {code}")
@@ -220,7 +240,9 @@ def _exponential_factor(a: str, low: float, high: float, edge: float) -> str:
     outside = f"exp({a} * where({a} >= 0, {number(rates[0])}, {number(rates[1])}))"
     if edge <= 0:
         return outside
-    conditions = [(x, rate, order) for x, rate in zip((edge, -edge), rates, strict=True) for order in range(3)]
+    conditions = [
+        (x, rate, order) for x, rate in zip((edge, -edge), rates, strict=True) for order in range(3)
+    ]
     matrix = [[math.perm(k, order) * x ** (k - order) for k in range(1, 7)] for x, _, order in conditions]
     wanted = [rate**order * math.exp(rate * x) - (order == 0) for x, rate, order in conditions]
     inside = horner(a, ["1", *map(number, np.linalg.solve(matrix, wanted))])

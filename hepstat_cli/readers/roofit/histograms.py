@@ -81,7 +81,9 @@ def within(edges: Array, variable: RooVariable) -> Array:
 
 def heights_in(edges: Sequence[Array], values: Array, finer: Sequence[Array]) -> Array:
     """A histogram's values in finer bins, which are 0 beyond its ends."""
-    places = (np.searchsorted(e, 0.5 * (f[:-1] + f[1:]), side="right") for e, f in zip(edges, finer, strict=True))
+    places = (
+        np.searchsorted(e, 0.5 * (f[:-1] + f[1:]), side="right") for e, f in zip(edges, finer, strict=True)
+    )
     heights: Array = np.pad(values, 1)[np.ix_(*places)]
     return heights
 

@@ -67,7 +67,9 @@ def _crystal_ball(node: RooNode, t: Translation, over: Observables) -> Shape | N
     if members["sigmaL_"] is not members["sigmaR_"]:
         return None
     if members.get("alphaR_") is None:
-        return leaf("crystal_ball", "x_", mean="x0_", sigma="sigmaL_", alpha="alphaL_", n="nL_")(node, t, over)
+        return leaf("crystal_ball", "x_", mean="x0_", sigma="sigmaL_", alpha="alphaL_", n="nL_")(
+            node, t, over
+        )
     tails = {"alpha_low": "alphaL_", "n_low": "nL_", "alpha_high": "alphaR_", "n_high": "nR_"}
     return leaf("double_crystal_ball", "x_", mean="x0_", sigma="sigmaL_", **tails)(node, t, over)
 
@@ -75,12 +77,17 @@ def _crystal_ball(node: RooNode, t: Translation, over: Observables) -> Shape | N
 def _johnson(node: RooNode, t: Translation, over: Observables) -> Shape | None:
     if any(node.members.get("_massThreshold", -np.inf) > each.low for each in over.values()):
         return None
-    return leaf("johnson", "_mass", mean="_mu", sigma="_lambda", gamma="_gamma", delta="_delta")(node, t, over)
+    return leaf("johnson", "_mass", mean="_mu", sigma="_lambda", gamma="_gamma", delta="_delta")(
+        node, t, over
+    )
 
 
 def _polynomial(kind: str, first: int) -> ShapeRule:
     def rule(node: RooNode, t: Translation, over: Observables) -> Shape | None:
-        x, coefficients = node.members["_x"], {f"c{k}": c for k, c in enumerate(node.members["_coefList"], first)}
+        x, coefficients = (
+            node.members["_x"],
+            {f"c{k}": c for k, c in enumerate(node.members["_coefList"], first)},
+        )
         shape, degree = leaf_of(t, over, kind, x, **coefficients), first + len(coefficients) - 1
         if not shape or degree > _MOST_DEGREE or reference_range(node, x) != (x.low, x.high):
             return None
@@ -140,7 +147,9 @@ def stretches_of(names: str, over: Observables) -> dict[str, list[tuple[float, f
     found = {}
     for key, each in over.items():
         ranges = [each.ranges.get(name, each.binning) for name in names.split(",")]
-        if (ends := sorted({(max(r.low, each.low), min(r.high, each.high)) for r in ranges})) != [(each.low, each.high)]:
+        if (ends := sorted({(max(r.low, each.low), min(r.high, each.high)) for r in ranges})) != [
+            (each.low, each.high)
+        ]:
             found[key] = ends
     return found
 
@@ -179,7 +188,9 @@ def expected_events(node: RooNode, t: Translation, over: Observables, depth: int
     """Of an extended pdf, if that needs no integral."""
     members, kind = node.members, class_of(node) if depth < 20 else ""
     if kind == "RooAddPdf" and is_extended(node):
-        own = t.texts(members["_coefList"]) or [expected_events(p, t, over, depth + 1) for p in members["_pdfList"]]
+        own = t.texts(members["_coefList"]) or [
+            expected_events(p, t, over, depth + 1) for p in members["_pdfList"]
+        ]
         return t.define(f"{node.name}_events", t.joined(node.name, "+", own))
     if kind == "RooProdPdf" and is_extended(node):
         return expected_events(next(filter(is_extended, members["_pdfList"])), t, over, depth + 1)
@@ -224,7 +235,9 @@ def _product(node: RooNode, t: Translation, over: Observables) -> Shape:
         ready = next((each for each in waiting if each[2] <= covered), None)
         if ready is None:
             pdf, _, needed, _ = waiting[0]
-            cause = f"it is conditional on {listed(sorted(needed - covered))}, which no other factor describes"
+            cause = (
+                f"it is conditional on {listed(sorted(needed - covered))}, which no other factor describes"
+            )
             raise refusal(pdf, cause, f"name that with {option('conditional')}")
         waiting.remove(ready)
         pdf, names, needed, shape = ready
@@ -237,7 +250,9 @@ def _product(node: RooNode, t: Translation, over: Observables) -> Shape:
         marginal = product_of([each[1] for each in linked])
         groups.append((names | needed, Shape("conditional", parts=[shape, marginal])))
     if missing := sorted(over.keys() - set[str]().union(*(names for names, _ in groups))):
-        raise refusal(node, f"no factor describes {listed(missing)}", f"name that with {option('conditional')}")
+        raise refusal(
+            node, f"no factor describes {listed(missing)}", f"name that with {option('conditional')}"
+        )
     return product_of([shape for _, shape in groups])
 
 
@@ -278,7 +293,9 @@ def _gaussian_model(node: RooNode, t: Translation, over: Observables) -> Shape |
 def _added_models(node: RooNode, t: Translation, over: Observables) -> Shape | None:
     if any(t.uses(each) & over.keys() for each in node.members["_coefList"]):
         return None
-    return sum_of([t.shape(each, over) for each in node.members["_pdfList"]], t.texts(node.members["_coefList"]))
+    return sum_of(
+        [t.shape(each, over) for each in node.members["_pdfList"]], t.texts(node.members["_coefList"])
+    )
 
 
 def _smeared(node: RooNode, t: Translation, over: Observables, kind: str, **servers: RooNode) -> Shape | None:
@@ -308,7 +325,9 @@ def _envelope(node: RooNode, t: Translation, over: Observables) -> Shape:
     if len(pdfs) == 1:
         return t.shape(pdfs[0], over)
     if not saved.is_constant and node.members.get("cFactor", 0.5) != 0.5:
-        raise refusal(node, f"its penalty is {node.members['cFactor']:g} for each parameter, and only 0.5 is read")
+        raise refusal(
+            node, f"its penalty is {node.members['cFactor']:g} for each parameter, and only 0.5 is read"
+        )
     text = t.text(index)
     t.update(index.name, fixed=saved.is_constant)
     return Shape("envelope", parts=[t.shape(each, over) for each in pdfs], weights=[text])

@@ -74,12 +74,16 @@ def _term(function: RooNode, coefficient: str, t: Translation, over: Observables
             waiting += [*each.members["_compRSet"], *each.members.get("_compCSet", ())]
         elif class_of(each) == "RooHistFunc" and each.members.get("_intOrder"):
             splines.append(histogram_shape(each, t, over) or t.formula_shape(t.text(each), over))
-        elif class_of(each) in _HISTOGRAMS and {v.name for v in histogram_of(_source(each))[0]} <= over.keys():
+        elif (
+            class_of(each) in _HISTOGRAMS and {v.name for v in histogram_of(_source(each))[0]} <= over.keys()
+        ):
             histograms.append(each)
         else:
             others.append(each)
     parts = [*splines, *([t.formula_shape(" * ".join(t.texts(others)), over)] if others else [])]
-    covered = {name for each in waiting if each not in histograms for name in t.uses(each)} if parts else set()
+    covered = (
+        {name for each in waiting if each not in histograms for name in t.uses(each)} if parts else set()
+    )
     if histograms or not parts or over.keys() - covered:
         steps, area = _multiplied(histograms, t, over)
         if not area:
@@ -87,7 +91,9 @@ def _term(function: RooNode, coefficient: str, t: Translation, over: Observables
         if len(over) > 1 and parts and histograms:
             raise refusal(function, "a histogram times a formula is read for one observable only")
         scales += [] if parts else [number(area)]
-        parts += [steps] if histograms or not parts else [Shape("flat", of=k) for k in over if k not in covered]
+        parts += (
+            [steps] if histograms or not parts else [Shape("flat", of=k) for k in over if k not in covered]
+        )
     scale = t.define(f"{function.name}_scale", t.joined(function.name, "*", scales))
     return SumTerm(function.name, scale, product_of(parts), not (splines or others))
 
@@ -102,7 +108,9 @@ def _multiplied(histograms: list[RooNode], t: Translation, over: Observables) ->
     found = [histogram_of(_source(each)) for each in histograms]
     edges = {}
     for name, variable in over.items():
-        own = [e for taken, axes, _ in found for each, e in zip(taken, axes, strict=True) if each.name == name]
+        own = [
+            e for taken, axes, _ in found for each, e in zip(taken, axes, strict=True) if each.name == name
+        ]
         edges[name] = within(reduce(np.union1d, own, np.empty(0)), variable)
     heights = np.ones([len(each) - 1 for each in edges.values()])
     for node, (taken, axes, values) in zip(histograms, found, strict=True):
@@ -111,7 +119,9 @@ def _multiplied(histograms: list[RooNode], t: Translation, over: Observables) ->
         names = [each.name for each in taken]
         fine = heights_in(axes, values, [edges[name] for name in names])
         in_order = fine.transpose([names.index(name) for name in over if name in names])
-        heights = heights * in_order.reshape([len(e) - 1 if name in names else 1 for name, e in edges.items()])
+        heights = heights * in_order.reshape(
+            [len(e) - 1 if name in names else 1 for name, e in edges.items()]
+        )
     shape = stepped(t, list(over.values()), over, list(edges.values()), heights)
     assert shape is not None
     return shape, float((heights * bin_volumes(list(edges.values()))).sum())

@@ -227,7 +227,9 @@ class Translation:
         """In the names of its members, with or without underscores, or in those of its servers."""
         named: dict[str, RooNode | float] = {each.name: each for each in node.servers()}
         for key, member in node.members.items():
-            entries = {f"[{k}]": e for k, e in enumerate(member)} if isinstance(member, list) else {"": member}
+            entries = (
+                {f"[{k}]": e for k, e in enumerate(member)} if isinstance(member, list) else {"": member}
+            )
             for index, each in entries.items():
                 if isinstance(each, RooNode | int | float):
                     named |= {key.strip("_") + index: each, key + index: each}
