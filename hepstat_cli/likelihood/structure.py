@@ -1,15 +1,13 @@
 """Which parameters act on which samples, and how. Terms state this, so that no method has to guess it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
-
-if TYPE_CHECKING:
-    from hepstat_cli.syntax.formula import Formula
+from hepstat_cli.syntax.formula import Formula, unknown_before
 
 # The powers of a parameter in a sum: {1} for 3·μ, {0, 2} for 1 + μ². `None` if it is no such sum, as exp(μ).
 Powers = frozenset[float] | None
@@ -96,7 +94,10 @@ class _Symbols(dict[str, _Symbol]):
         self._derived = derived
 
     def __missing__(self, name: str) -> _Symbol:
-        self[name] = self.evaluate(self._derived[name]) if name in self._derived else _Symbol(CONSTANT)
+        if name not in self._derived:
+            return _Symbol(CONSTANT)
+        for each in unknown_before(name, self._derived, self):
+            self[each] = self.evaluate(self._derived[each])
         return self[name]
 
     def evaluate(self, formula: "Formula") -> _Symbol:

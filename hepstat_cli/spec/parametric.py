@@ -19,10 +19,12 @@ MOST_GAPS = 100
 
 
 class ShapeTemplate(Spec, frozen=True):
-    """A histogram that serves as a shape."""
+    """A histogram that serves as a shape. In a "spline", `contents` has the coefficients of each piece."""
 
     edges: list[float]
     contents: list[float]
+    # Of a spline that is a table of shapes: the edges along each argument that chooses a row.
+    rows: list[list[float]] = []  # noqa: RUF012
 
 
 class Shape(Spec, frozen=True):
@@ -66,6 +68,10 @@ class Component(Spec, frozen=True):
     shape: Shape
     events: str | None = None
     signal: bool = False
+    # By observable: the stretches that `events` counts, where those are not the whole window.
+    within: dict[str, list[tuple[float, float]]] = {}  # noqa: RUF012
+    # Whether `events` multiplies the shape as it is written. The yield then follows from its integral.
+    is_density: bool = False
 
 
 class WeightError(Spec, frozen=True):
@@ -93,6 +99,8 @@ class CountData(Spec, frozen=True, tag_field="type", tag="counts"):
     variances: list[float] | None = None
     # By source, which channels can share.
     weight_errors: dict[str, WeightError] | None = None
+    # RooFit's convention: a shape is taken at each bin's centre, and is still normalised by its integral.
+    at_centres: bool = False
 
 
 class EventObservable(Spec, frozen=True):
@@ -166,6 +174,8 @@ class ParametricChannel(Spec, frozen=True):
     masked: dict[str, list[tuple[float, float]]] = {}  # noqa: RUF012
     # Those whose data have been taken out.
     blinded: dict[str, list[tuple[float, float]]] = {}  # noqa: RUF012
+    # If not, the yields add up to the observed number of events, which toys of events then have too.
+    is_extended: bool = True
 
 
 class ParametricModel(Spec, frozen=True):

@@ -6,7 +6,7 @@ A formula works on whatever NumPy's ufuncs do: numbers, arrays, awkward arrays a
 import ast
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, cast
@@ -139,6 +139,26 @@ class Formula:
             return [node]
 
         return [Formula(self._spelt(each)) for each in parts(self._tree())]
+
+    def terms(self) -> list["Formula"]:
+        """The parts that the formula adds up; or else itself alone."""
+        return self._operands(ast.Add)
+
+    def factors(self) -> list["Formula"]:
+        """The parts that it multiplies. A divisor becomes its reciprocal."""
+        return self._operands(ast.Mult)
+
+    def _operands(self, operator: type[ast.operator]) -> list["Formula"]:
+        found, waiting = [], [self._tree()]
+        while waiting:
+            match node := waiting.pop():
+                case ast.BinOp(left, op, right) if isinstance(op, operator):
+                    waiting += [right, left]
+                case ast.BinOp(left, ast.Div(), right) if operator is ast.Mult and ast.unparse(left) != "1":
+                    waiting += [ast.BinOp(ast.Constant(1), ast.Div(), right), left]
+                case _:
+                    found.append(node)
+        return [Formula(self._spelt(each)) for each in found] if len(found) > 1 else [self]
 
     def with_part_named(self, part: "Formula", name: str) -> "Formula":
         """With a variable in place of each sub-expression that is the formula `part`."""
@@ -348,6 +368,21 @@ def parse_formulas(texts: Mapping[str, str], wanted: Sequence[str]) -> dict[str,
         return {name: formulas[name] for name in order if name in formulas}
     except CycleError as error:
         raise InputError(f"the formulas {' → '.join(error.args[1])} define one another") from None
+
+
+def unknown_before(name: str, formulas: Mapping[str, Formula], known: Container[str]) -> Iterator[str]:
+    """A formula's name, after those that it needs and that are not `known`. The caller makes each known.
+
+    A long chain of formulas would be too deep for recursion.
+    """
+    waiting = [name]
+    while waiting:
+        if waiting[-1] in known:
+            waiting.pop()
+        elif missing := [k for k in formulas[waiting[-1]].names if k in formulas and k not in known]:
+            waiting += missing
+        else:
+            yield waiting.pop()
 
 
 def _dotted(node: ast.expr) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hepstat_cli.numerics.dual import Dual, select, value_of
+from hepstat_cli.numerics.special import landau
 from hepstat_cli.syntax import jagged
 
 
@@ -82,6 +83,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], Sequence[int]]] = {
     "gaus": (_gaus, [1, 2, 3, 4]),
     "lnn": (_log_normal, [2, 3]),
     "smoothstep": (_smooth_step, [1]),
+    "landau": (lambda x, mean=0.0, sigma=1.0: landau(np.true_divide(x - mean, sigma)), [1, 2, 3]),
     "sign": (lambda size, sign: chosen(sign < 0, -np.absolute(size), np.absolute(size)), [2]),
     "atan2": (np.arctan2, [2]),
     "hypot": (np.hypot, [2]),

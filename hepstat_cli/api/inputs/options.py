@@ -98,6 +98,16 @@ class AnalysisOptions(TypedDict, total=False):
     no_cache: Annotated[bool, Option("Fill every histogram anew, and keep none.")]
 
 
+@declare.section("RooFit workspaces")
+class RooFitOptions(TypedDict, total=False):
+    pdf: Annotated[str | None, Option("A pdf or a ModelConfig. Default: the only one.", "NAME")]
+    snapshot: Annotated[str | None, Option("Take values and constancy from this snapshot.", "NAME")]
+    class_formula: Annotated[
+        Texts, Option("The formula of a class or an object, in the names of its members.", "CLASS=FORMULA")
+    ]
+    integrate_bins: Annotated[bool, Option("Integrate pdfs over bins; RooFit takes them at the centres.")]
+
+
 @declare.section("Events")
 class EventOptions(TypedDict, total=False):
     observable: Annotated[Texts, Option("Fit this branch or formula of events; up to 3 times.", "FORMULA")]
@@ -185,7 +195,7 @@ class ParameterOptions(RegionOptions, total=False):
 class ReadingOptions(
     SampleOptions, TrialOptions, CountingOptions, TemplateOptions, ResponseOptions, RateOptions,
     WorkspaceOptions, SignalOptions, CardOptions, AnalysisOptions, EventOptions, ShapeOptions,
-    ParameterOptions,
+    RooFitOptions, ParameterOptions,
 ):  # fmt: skip
     """How to read a model."""
 

@@ -64,6 +64,10 @@ def read_file(file: InputFile | None, options: ReadingOptions) -> Document:
         from hepstat_cli.api.inputs.response import read_response
 
         spec = read_response(file, options)
+    elif file and _is_roofit(file, options):
+        from hepstat_cli.api.inputs.roofit import read_stored_model
+
+        spec = read_stored_model(file, options)
     elif "trials" in options or _is_table_of_trials(file, options):
         from hepstat_cli.api.inputs.trials import read_binned_trials
 
@@ -94,6 +98,17 @@ def refuse_model(inputs: Inputs, options: ReadingOptions, reason: str, but: Keyw
 def has_typed_trials(options: reading.TrialOptions) -> bool:
     """Whether the number of trials is in the options, and not in a file."""
     return "trials" in options and starts_as_number(str(options["trials"]))
+
+
+def _is_roofit(file: InputFile, options: ReadingOptions) -> bool:
+    """Whether a ROOT file's model is a workspace, and not one that options build from its other objects."""
+    building = (reading.SampleOptions, reading.TrialOptions, reading.ShapeOptions, reading.EventOptions)
+    if file.kind != "root" or given(options, building, but=("data", "conditional")):
+        return False
+    from hepstat_cli.readers.root.objects import RootFile
+
+    root = RootFile(file)
+    return "RooWorkspace" in ([root.class_of(file.object)] if file.object else root.classes.values())
 
 
 def _is_table_of_trials(file: InputFile | None, options: ReadingOptions) -> bool:

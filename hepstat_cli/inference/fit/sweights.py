@@ -45,7 +45,7 @@ class _Channel:
         fixed, everything = best.likelihood.parameters.fixed, np.arange(len(best.x))
         self.names, count = [each.name for each in term.components], len(term.components)
         scope = term.scope(best.x[None], fixed, 1)
-        yields = [Dual.of(scope.evaluate(each.events)) for each in term.components if each.events]
+        yields = [Dual.of(each.fitted_events(scope)) for each in term.components]
         self.yields, own = np.ravel([each.value for each in yields]), term.observed[-1][0]
         if absent := [name for name, events in zip(self.names, self.yields, strict=True) if not events]:
             raise NoResultError(f"the fit finds no events of {listed(absent)}", "leave that shape out")

@@ -8,10 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError, UsageError, option
-from hepstat_cli.likelihood.shapes.gaps import open_bins
+from hepstat_cli.likelihood.shapes.gaps import open_bins, without_gaps
 from hepstat_cli.likelihood.shapes.nodes.base import Outline, ShapeArguments
 from hepstat_cli.likelihood.shapes.positivity import EdgePenalty
-from hepstat_cli.likelihood.shapes.quadrature import ByObservable
+from hepstat_cli.likelihood.shapes.quadrature import ByObservable, crossed, volumes
 from hepstat_cli.likelihood.shapes.rates import through_rate_products
 from hepstat_cli.likelihood.shapes.term import (
     Contribution,
@@ -24,7 +24,7 @@ from hepstat_cli.likelihood.shapes.term import (
 from hepstat_cli.likelihood.term import Derivatives, Deviance, Prediction, Residuals, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.covariance import Covariance
-from hepstat_cli.numerics.dual import Dual, linear
+from hepstat_cli.numerics.dual import Dual, linear, value_of
 from hepstat_cli.numerics.hessian import BinTerms, Block
 from hepstat_cli.numerics.poisson import draw_counts, poisson_nll, poisson_offset, poisson_slopes
 from hepstat_cli.numerics.tails import LOG_ROOT_TWO_PI
@@ -39,7 +39,7 @@ class BinnedShapeTerm(ShapeTerm):
     """Each shape is integrated over the bins, or taken at `positions` if there are any."""
 
     positions: ByObservable | None = None
-    is_correlated = False
+    is_correlated = at_centres = False
     # Unless the data are plain counts.
     data_errors: Array | None = None
 
@@ -51,7 +51,7 @@ class BinnedShapeTerm(ShapeTerm):
         self.bin_counts = [len(each) - 1 for each in edges.values()]
         # The least width that a peak may have, in each observable.
         self.finest = {k: _FINEST * float(np.diff(e)[np.diff(e) > 0].min()) for k, e in edges.items()}
-        self._key = tuple(each.tobytes() for each in edges.values())
+        self._key = (self.at_centres, *(each.tobytes() for each in edges.values()))
 
     @abstractmethod
     def whiten(self, array: Array, mean: Array) -> Array:
@@ -63,7 +63,7 @@ class BinnedShapeTerm(ShapeTerm):
         for each in self.components:
             a = each.arguments(scope)
             shapes.append(each.cached(a, self._key, partial(self._in_cells, each)))
-            if self.positions is None and each.events is not None and each.gaps is each.uncounted:
+            if not (self.positions or self.at_centres) and each.events is not None and each.has_plain_yield:
                 factors.append(
                     scope.evaluate(each.events) / linear(partial(np.sum, axis=1, keepdims=True), shapes[-1])
                 )
@@ -104,7 +104,10 @@ class BinnedShapeTerm(ShapeTerm):
         possible = (self.expected(x[None])[0] > 0) | (data[0] > 0)
         if self.data_errors is not None:
             possible = self.data_errors > 0
-        return Deviance(2 * float(self.nll(x[None], data, fixed)[0]), int(possible.sum()))
+        chi2 = 2 * float(self.nll(x[None], data, fixed)[0])
+        if self.at_centres:
+            chi2 = 2 * float(_deviance(data[0], self.expected(x[None])[0])[0])
+        return Deviance(chi2, int(possible.sum()) - (not self.is_extended))
 
     def score_variance(self, x: Array, data: TermData, fixed: Mask) -> Array:
         slopes = self.residuals(x, data, fixed).slopes
@@ -128,15 +131,23 @@ class BinnedShapeTerm(ShapeTerm):
         return [Prediction(self.name, names, data[0][0], yields, errors, edges, self.data_errors, gaps=gaps)]
 
     def _in_cells(self, each: Contribution, a: ShapeArguments) -> Any:
+        if self.at_centres:
+            centres = crossed({name: 0.5 * (e[None, :-1] + e[None, 1:]) for name, e in self.edges.items()})
+            sizes = volumes({name: np.diff(e)[None] for name, e in self.edges.items()})
+            return each.node.density_at(centres, a) * without_gaps(self.gaps, centres, sizes)
         return each.node.density_at(self.positions, a) if self.positions else each.integrals_in(self.edges, a)
 
 
 class CountTerm(BinnedShapeTerm):
-    """Poisson counts. With `variances` they are sums of weights."""
+    """Poisson counts. With `variances` they are sums of weights.
+
+    `at_centres`, the means need not add up to the yield ν. As in RooFit, −ln L then has ν in place of their sum.
+    """
 
     def __init__(
-        self, channel: ShapeChannel, edges: ByObservable, observed: Array, variances: Array | None = None
+        self, channel: ShapeChannel, edges: ByObservable, observed: Array, variances: Array | None = None, at_centres: bool = False
     ) -> None:
+        self.at_centres = at_centres
         super().__init__(channel, edges, observed)
         self.variances = variances
         self.is_weighted, self.is_counted = variances is not None, variances is None
@@ -144,14 +155,23 @@ class CountTerm(BinnedShapeTerm):
 
     def nll(self, x: Array, data: TermData, fixed: Mask) -> Array:
         mean = self.mixture(scope := self.scope(x)).value()
-        if (edge := self._edge(scope, data)) is None:
-            return _deviance(data[0], mean)
-        return edge.value + edge.rescue(mean, data[0])[0] + _deviance(data[0], mean)
+        nll = self._missed(scope, mean)
+        if (edge := self._edge(scope, data)) is not None:
+            nll = nll + edge.value + edge.rescue(mean, data[0])[0]
+        return nll + _deviance(data[0], mean)
+
+    def _missed(self, scope: Scope, mean: Array) -> Array:
+        """The yield less the sum of the means."""
+        if not self.at_centres:
+            return np.zeros(1)
+        missed: Array = sum(value_of(each.fitted_events(scope))[:, 0] for each in self.components) - mean.sum(axis=1)
+        return missed
 
     @through_rate_products
     def add_derivatives(self, total: Derivatives, x: Array, data: TermData, fixed: Mask, exact: bool) -> None:
         columns, mixture = self.columns(fixed), self.mixture(scope := self.scope(x, fixed, 1 + exact))
         mean, jacobian, edge = mixture.value(), mixture.jacobian(columns), self._edge(scope, data)
+        total.nll += self._missed(scope, mean)
         if edge is not None:
             extra, push, stiffness = edge.rescue(mean, data[0])
             total.nll += extra
@@ -160,11 +180,11 @@ class CountTerm(BinnedShapeTerm):
             first, second = np.where(push, push, first), np.where(push, stiffness, second)
         weight, parts = second, [] if edge is None else [edge.add_to(total, columns)]
         is_empty = ~data[0].any(axis=1, keepdims=True)
-        if is_empty.any():
-            # Only the yields matter then. Summed over bins, the shapes leave rounding for a fit to chase.
-            events = Dual.of(is_empty * sum(c.fitted_events(scope) for c in self.components if c.events))
+        if (by_yields := is_empty | self.at_centres).any():
+            # Without events only the yields matter. Summed over bins, the shapes leave rounding to chase.
+            events = Dual.of(by_yields * sum(c.fitted_events(scope) for c in self.components if c.events))
             parts.append(add_summed(total, columns, events))
-            first -= is_empty
+            first -= by_yields
         if exact:
             parts.append((jacobian * second[:, None]) @ jacobian.mT + mixture.curvature(columns, first))
         else:
@@ -202,7 +222,7 @@ class CountTerm(BinnedShapeTerm):
         observables = [
             BinnedObservable(k, e.tolist(), list(self.gaps.get(k, ()))) for k, e in self.edges.items()
         ]
-        return CountData(observables, self.expected(x[None])[0][0].tolist())
+        return CountData(observables, self.expected(x[None])[0][0].tolist(), at_centres=self.at_centres)
 
     def sample(self, x: Array, rng: "np.random.Generator") -> TermData:
         return (draw_counts(self.expected(x)[0], rng),)

@@ -102,6 +102,7 @@ def build(spec: ParametricModel) -> Likelihood:
             terms.append(
                 term := _term((channel.name, own, namespace), channel.data, parameters, columns, kept)
             )
+            term.is_extended = channel.is_extended
             if isinstance(term, EventTerm):
                 term.masked = channel.masked
             if not shut:
@@ -132,6 +133,8 @@ def _is_shut(channel: ParametricChannel, components: list[Contribution]) -> bool
 def _partial_term(channel: ParametricChannel, whole: ShapeTerm, parameters: Parameters) -> ShapeTerm:
     """Without the masked and blinded stretches. Yields still count the events there."""
     data, hidden = channel.data, hidden_in(channel)
+    if not channel.is_extended:
+        raise InputError("a channel that is not extended can be masked only as a whole")
     if conditions_of(data):
         raise InputError("a channel with conditional columns can be masked only as a whole")
     if isinstance(data, PointData):
@@ -190,7 +193,7 @@ def _of_its_kind(
         return PointTerm(channel, data, kept)
     edges = {each.name: np.array(each.edges) for each in data.observables}
     variances = None if data.variances is None else np.array(data.variances)
-    return CountTerm(channel, edges, np.array([data.counts]), variances)
+    return CountTerm(channel, edges, np.array([data.counts]), variances, data.at_centres)
 
 
 def _shifts(channel: ParametricChannel) -> list[Parameter]:

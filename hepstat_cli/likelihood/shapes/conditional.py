@@ -16,7 +16,7 @@ from hepstat_cli.likelihood.shapes.conditions import Conditions, distinct
 from hepstat_cli.likelihood.shapes.gaps import Gaps, integrals_outside, outside_gaps, without_gaps
 from hepstat_cli.likelihood.shapes.nodes.base import Guess, Outline, Peak, ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.nodes.branches import Product, of_part, outer_product
-from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Pieces, gauss_rule, side_by_side
+from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Pieces, between_nodes, in_grid, in_rows, nodes_between, side_by_side
 from hepstat_cli.likelihood.shapes.sampler import one_from_each
 from hepstat_cli.likelihood.shapes.term import Contribution, Scope
 from hepstat_cli.numerics.arrays import Array
@@ -25,9 +25,9 @@ from hepstat_cli.syntax.formula import Formula
 
 # Events whose quadratures are done together.
 _BLOCK = 64
-# Areas that need a quadrature are interpolated along a lone column, with so many panels and nodes to a panel,
+# Areas that need a quadrature are interpolated along a lone column, with so many panels,
 # if at the starting values that is right to this share.
-_PANELS, _ORDER, _ACCURATE = 8, 8, 1e-7
+_PANELS, _ACCURATE = 8, 1e-7
 
 
 class _ConditionalArguments(ShapeArguments):
@@ -48,7 +48,7 @@ class _ConditionalArguments(ShapeArguments):
         scope = Scope(self.scope.namespace, self.scope.x, self.scope.fixed, self.scope.order)
         scope.update(columns)
         return ShapeArguments(
-            {own: _in_rows(scope.evaluate(self.formulas[r]), size) for own, r in roles.items()}
+            {own: in_rows(scope.evaluate(self.formulas[r]), size) for own, r in roles.items()}
         )
 
 
@@ -80,11 +80,11 @@ class _Factor:
         size = np.broadcast_shapes((a.rows, 1), *(each.shape for each in x.values()))
         columns = {name: x[name] for name in self.columns}
         own = a.given(columns, self.roles, size)
-        density = self.node.density_at({name: _in_rows(x[name], size) for name in self.node.windows}, own)
+        density = self.node.density_at({name: in_rows(x[name], size) for name in self.node.windows}, own)
         is_constant = all(each.size == 1 for each in columns.values())
         if not (has_few_values or is_constant or self.node.extra_nodes):
-            return _in_grid(density / self.area(own), size)
-        return _in_grid(density, size) * self._inverse_areas(columns, a)
+            return in_grid(density / self.area(own), size)
+        return in_grid(density, size) * self._inverse_areas(columns, a)
 
     def drawn(
         self, columns: ByObservable, a: _ConditionalArguments, rng: "np.random.Generator"
@@ -132,7 +132,7 @@ class _Factor:
         def computed(wanted: ByObservable) -> Any:
             def in_block(block: ByObservable) -> Any:
                 size = np.broadcast_shapes((a.rows, 1), *(each.shape for each in block.values()))
-                return _in_grid(1 / self.area(a.given(block, self.roles, size)), size)
+                return in_grid(1 / self.area(a.given(block, self.roles, size)), size)
 
             return joined(list(map(in_block, _blocks(wanted))))
 
@@ -141,21 +141,8 @@ class _Factor:
             if codes.max() >= codes.shape[1]:
                 return computed(columns)
             return linear(lambda each: np.take_along_axis(each, codes, axis=1), computed(kinds))
-        ((name, values),), lengths = columns.items(), np.diff(self.panels)
-        places = gauss_rule(_ORDER)[0]
-        nodes = (self.panels[:-1, None] + lengths[:, None] * places).reshape(1, -1)
-        known = a.once((self, "areas"), lambda: computed({name: nodes}))
-        panel = np.searchsorted(self.panels[1:-1], values)
-        t = (values - self.panels[panel]) / lengths[panel] - 0.5
-        to_powers = np.linalg.inv(np.vander(places - 0.5))
-
-        def interpolated(table: Array) -> Array:
-            total = np.zeros(1)
-            for coefficients in np.moveaxis(table.reshape(len(table), _PANELS, _ORDER) @ to_powers.T, 2, 0):
-                total = total * t + np.take_along_axis(coefficients, panel, axis=1)
-            return total
-
-        return linear(interpolated, known)
+        ((name, values),), cuts = columns.items(), self.panels
+        return between_nodes(cuts, a.once((self, "areas"), lambda: computed({name: nodes_between(cuts)})), values)
 
 
 class ConditionalShape(ShapeNode):
@@ -292,18 +279,6 @@ class ConditionalContribution(Contribution):
 
     def area(self, a: ShapeArguments) -> Any:
         return self.node.area(a)
-
-
-def _in_rows(number: Any, size: tuple[int, ...]) -> Any:
-    """From (rows, events) to (rows·events, 1). A single value stays one."""
-    if value_of(number).size == 1:
-        return number
-    return linear(lambda each: np.broadcast_to(each, size).reshape(-1, 1), number)
-
-
-def _in_grid(number: Any, size: tuple[int, ...]) -> Any:
-    """And back."""
-    return linear(lambda each: np.broadcast_to(each, (size[0] * size[1], 1)).reshape(size), number)
 
 
 def _blocks(columns: ByObservable) -> Iterator[ByObservable]:

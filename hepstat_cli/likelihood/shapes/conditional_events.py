@@ -56,7 +56,7 @@ class ConditionalEventTerm(EventTerm):
 
     def _sampler(self, x: Array) -> tuple[float, Sampler]:
         scope = self.scope(x[None])
-        yields = np.array([scope.evaluate(each.events).item() for each in self.components if each.events])
+        yields = np.array([each.fitted_events(scope).item() for each in self.components])
 
         def sampler(component: Contribution) -> Sampler:
             node, a = component.node, component.arguments(scope)
@@ -104,6 +104,8 @@ def conditioned(
     with located(f"{component.name} shape"):
         if own is None or used - own.columns.keys():
             raise InputError(f"it uses {listed(sorted(used))}, which only other channels have as columns")
+        if not component.has_plain_yield:
+            raise InputError(f"it uses {listed(sorted(used))}, so its yield cannot follow from an integral")
         if uses.get(YIELD):
             raise InputError(
                 f"a yield cannot depend on {uses[YIELD][0]}, which is not fitted", "make channels of it"

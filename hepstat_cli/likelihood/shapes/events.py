@@ -164,7 +164,7 @@ class EventTerm(ShapeTerm):
         drawn = [(np.flatnonzero(kind.ravel() == k), *self._sampler(each)) for k, each in enumerate(points)]
         counts = np.zeros(len(x), dtype=np.intp)
         for rows, total, _ in drawn:
-            counts[rows] = rng.poisson(total, len(rows))
+            counts[rows] = rng.poisson(total, len(rows)) if self.is_extended else round(total)
         filled = np.arange(max(counts.max(), 1)) < counts[:, None]
         values = {name: np.full(filled.shape, each) for name, each in self.padding.items()}
         for rows, _, sampler in drawn:

@@ -64,6 +64,15 @@ def integrals_outside(gaps: Gaps, edges: ByObservable, integrate: Callable[[ByOb
     return linear(add_up, integrate(cuts))
 
 
+def between(pieces: Stretches, window: tuple[float, float]) -> Stretches:
+    """The gaps that some pieces leave in a window."""
+    gaps, reached = [], window[0]
+    for low, high in (*sorted(pieces), (window[1], window[1])):
+        gaps += [(reached, min(low, window[1]))] if min(low, window[1]) > reached else []
+        reached = max(reached, high)
+    return gaps
+
+
 def pieces_of(window: tuple[float, float], gaps: Stretches) -> list[tuple[float, float]]:
     """The stretches between the gaps."""
     ends = [window[0], *(end for gap in gaps for end in gap), window[1]]

@@ -64,7 +64,7 @@ def without_data(data: ChannelData, hidden: Gaps) -> ChannelData:
         counts, variances = zeroed(data.counts), zeroed(data.variances)
         # Whether the data are weighted must not depend on those that went.
         is_plain = variances is None or (not errors and np.allclose(counts, variances, rtol=1e-6, atol=0))
-        return CountData(data.observables, counts, None if is_plain else variances, errors or None)
+        return replace(data, counts=counts, variances=None if is_plain else variances, weight_errors=errors or None)
     return EventData(
         [replace(each, values=cut(each.values)) for each in data.observables],
         data.weights and cut(data.weights),

@@ -16,6 +16,8 @@ ByObservable = Mapping[str, Array]
 Windows = Mapping[str, tuple[float, float]]
 # Below this size of its argument, the closed forms of exprel's derivatives cancel and a series takes over.
 _SERIES_BELOW = 0.02
+# Nodes to a panel of an interpolation.
+_ORDER = 8
 
 
 @cache
@@ -91,6 +93,38 @@ def panels(low: float, high: float, count: int) -> Array:
     """Even knots (1, K), and where the window spans a large ratio geometric ones as well."""
     spacings = (np.linspace, np.geomspace) if 0 < 3 * low < high else (np.linspace,)
     return side_by_side(spacing(low, high, count + 1)[None] for spacing in spacings)
+
+
+def in_rows(number: Any, size: tuple[int, ...]) -> Any:
+    """From (rows, events) to (rows·events, 1). A single value stays one."""
+    if value_of(number).size == 1:
+        return number
+    return linear(lambda each: np.broadcast_to(each, size).reshape(-1, 1), number)
+
+
+def in_grid(number: Any, size: tuple[int, ...]) -> Any:
+    """And back."""
+    return linear(lambda each: np.broadcast_to(each, (size[0] * size[1], 1)).reshape(size), number)
+
+
+def nodes_between(cuts: Array) -> Array:
+    """The places (1, nodes) at which `between_nodes` needs a function."""
+    return (cuts[:-1, None] + np.diff(cuts)[:, None] * gauss_rule(_ORDER)[0]).reshape(1, -1)
+
+
+def between_nodes(cuts: Array, known: Any, places: Array) -> Any:
+    """A function at some places (rows, N), by a polynomial through its `known` values in each panel."""
+    panel = np.searchsorted(cuts[1:-1], places)
+    t = (places - cuts[panel]) / np.diff(cuts)[panel] - 0.5
+    to_powers = np.linalg.inv(np.vander(gauss_rule(_ORDER)[0] - 0.5))
+
+    def interpolated(table: Array) -> Array:
+        total = np.zeros(1)
+        for coefficients in np.moveaxis(table.reshape(len(table), -1, _ORDER) @ to_powers.T, 2, 0):
+            total = total * t + np.take_along_axis(coefficients, panel, axis=1)
+        return total
+
+    return linear(interpolated, known)
 
 
 def differences(array: Array) -> Array:

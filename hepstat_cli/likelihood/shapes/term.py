@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hepstat_cli.errors import InputError, listed
 from hepstat_cli.likelihood.envelopes import Envelope
 from hepstat_cli.likelihood.shapes.envelopes import envelopes_in
-from hepstat_cli.likelihood.shapes.gaps import Gaps, integrals_outside
+from hepstat_cli.likelihood.shapes.gaps import Gaps, between, integrals_outside
 from hepstat_cli.likelihood.shapes.nodes import make_node
 from hepstat_cli.likelihood.shapes.nodes.base import ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Windows
@@ -22,7 +22,7 @@ from hepstat_cli.likelihood.term import Derivatives, Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.dual import Dual, value_of
 from hepstat_cli.spec.parametric import ChannelData, Component
-from hepstat_cli.syntax.formula import Formula
+from hepstat_cli.syntax.formula import Formula, unknown_before
 
 # The role that stands for a component's yield.
 YIELD = "yield"
@@ -38,7 +38,9 @@ class Namespace(Struct, frozen=True):
 
     def behind(self, formulas: Iterable[Formula]) -> Index:
         """The numbers of the parameters that some formulas depend on, rising."""
-        found = {self.numbers[name] for each in formulas for name in parameters_in(each, self.derived)}
+        names = {name for each in formulas for name in parameters_in(each, self.derived)}
+        # The formulas of a conditional shape name observables too.
+        found = [self.numbers[name] for name in names if name in self.numbers]
         return np.array(sorted(found), dtype=np.intp)
 
 
@@ -55,7 +57,8 @@ class Scope(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         if name in self.namespace.derived:
-            value = self.evaluate(self.namespace.derived[name])
+            for each in unknown_before(name, self.namespace.derived, self):
+                value = self[each] = self.evaluate(self.namespace.derived[each])
         else:
             number = self.namespace.numbers[name]
             value = self.x[:, number, None]
@@ -87,6 +90,11 @@ class Contribution:
             if used := [name for name in formula.names if name in windows]:
                 raise InputError(f"{role} cannot depend on {used[0]}", "write the whole shape as a formula")
         self.events = None if spec.events is None else Formula(spec.events)
+        if spec.within.keys() - windows.keys():
+            raise InputError(f"its yield can refer only to stretches of {listed(windows)}")
+        if spec.within:
+            self.uncounted = {name: between(each, windows[name]) for name, each in spec.within.items()}
+        self._is_density = spec.is_density
         self.formulas = ({YIELD: self.events} if self.events else {}) | self.shape_formulas
         # The parameter by which guesses and searches set each role. It is chosen as the model is compiled.
         self.drivers: Mapping[str, str] = {}
@@ -124,12 +132,19 @@ class Contribution:
         """The factor that turns the shape into a density of events."""
         if self.events is None:
             return np.ones((1, 1))
+        if self._is_density:
+            return scope.evaluate(self.events)
         return scope.evaluate(self.events) / self.cached(a, "counted area", self.counted_area)
+
+    @property
+    def has_plain_yield(self) -> bool:
+        """Whether `events` is its number of fitted events."""
+        return self.gaps is self.uncounted and not self._is_density
 
     def fitted_events(self, scope: Scope) -> Any:
         """Its yield, less what is masked or blinded."""
         assert self.events is not None
-        if self.gaps is self.uncounted:
+        if self.has_plain_yield:
             return scope.evaluate(self.events)
         return self.height(scope, a := self.arguments(scope)) * self.cached(a, "area", self.area)
 
@@ -192,6 +207,7 @@ class ShapeTerm(Term):
 
     family = "shapes"
     is_weighted = is_counted = False
+    is_extended = True
     observed: TermData
     cells: int
 

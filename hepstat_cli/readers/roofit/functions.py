@@ -8,6 +8,7 @@ import numpy as np
 from hepstat_cli.errors import located
 from hepstat_cli.readers.roofit.graph import RooNode, RooVariable
 from hepstat_cli.readers.roofit.histograms import histogram_formula
+from hepstat_cli.readers.roofit.interpolation import as_formula
 from hepstat_cli.readers.roofit.tformula import spelt_for_us
 from hepstat_cli.readers.roofit.translation import FormulaRule, Translation, number, refusal
 
@@ -68,7 +69,7 @@ def _product(node: RooNode, t: Translation) -> str:
 
 def _addition(node: RooNode, t: Translation) -> str:
     # The first version summed the products of two sets.
-    first, second = t.texts(node.members.get("_set", node.members.get("_set1"))), node.members.get("_set2")
+    first, second = t.texts(node.members["_set" if "_set" in node.members else "_set1"]), node.members.get("_set2")
     terms = [f"{a} * {b}" for a, b in zip(first, t.texts(second), strict=True)] if second else first
     return t.joined(node.name, "+", terms)
 
@@ -90,7 +91,7 @@ def _polynomial(node: RooNode, t: Translation) -> str:
     if lowest > 100:
         raise refusal(node, f"its lowest order is {lowest}")
     leading = ["1" if node.is_pdf and k == 0 else "0" for k in range(lowest)]
-    return horner(*t.member(node, "_x"), leading + coefficients or ["0"])
+    return horner(t.text(node.members["_x"]), leading + coefficients or ["0"])
 
 
 def _across(node: RooNode, t: Translation) -> str:
@@ -103,7 +104,7 @@ def _chebyshev(node: RooNode, t: Translation) -> str:
     x, terms = f"(2 * {_across(node, t)} - 1)", ["1"]
     for k, each in enumerate(t.texts(node.members["_coefList"]), 1):
         powers = np.polynomial.chebyshev.cheb2poly([0] * k + [1])
-        terms.append(f"{each} * ({horner(x, list(map(number, powers)))})")
+        terms.append(f"{each} * ({horner(x, list(map(number, powers.tolist())))})")
     return " + ".join(terms)
 
 
@@ -202,53 +203,6 @@ def whitened(node: RooNode, t: Translation, text_of: Callable[[RooNode], str]) -
     ]
 
 
-def _interpolated(node: RooNode, t: Translation) -> str:
-    """HistFactory's FlexibleInterpVar. Each parameter shifts or scales what those before it have made."""
-    members = node.members
-    nominal, edge = float(members["_nominal"]), float(members.get("_interpBoundary", 1.0))
-    codes = list(members.get("_interpCode", ())) or [0] * len(members["_low"])
-    factors = [number(nominal)]
-    for a, low, high, code in zip(
-        t.texts(members["_paramList"]), members["_low"], members["_high"], codes, strict=True
-    ):
-        if code in (1, 4, 5):
-            if not min(low * nominal, high * nominal) > 0:
-                raise refusal(node, f"it interpolates exponentially between {low:g} and {high:g}")
-            factor = _exponential_factor(a, low / nominal, high / nominal, 0.0 if code == 1 else edge)
-            factors.append(t.define(f"{node.name}_{a.strip('`')}", factor))
-        elif code in (0, 2, 3):
-            shifted = (
-                f"{t.joined(node.name, '*', factors)} + {_shift(a, low - nominal, high - nominal, code)}"
-            )
-            factors = [t.define(f"{node.name}_{a.strip('`')}", shifted)]
-        else:
-            raise refusal(node, f"its interpolation code is {code}")
-    text = t.joined(node.name, "*", factors)
-    return text if {*codes} <= {1, 4, 5} else f"max({text}, 1e-300)"
-
-
-def _shift(a: str, down: float, up: float, code: int) -> str:
-    """Straight on each side, or else a parabola within ±1 that goes on straight."""
-    if code == 0:
-        return f"{a} * where({a} > 0, {number(up)}, {number(-down)})"
-    return f"{number((up - down) / 2)} * {a} + {number((up + down) / 2)} * where(abs({a}) > 1, 2 * abs({a}) - 1, {a}**2)"
-
-
-def _exponential_factor(a: str, low: float, high: float, edge: float) -> str:
-    """Within ±`edge`, the polynomial that meets the exponentials with two derivatives."""
-    rates = math.log(high), -math.log(low)
-    outside = f"exp({a} * where({a} >= 0, {number(rates[0])}, {number(rates[1])}))"
-    if edge <= 0:
-        return outside
-    conditions = [
-        (x, rate, order) for x, rate in zip((edge, -edge), rates, strict=True) for order in range(3)
-    ]
-    matrix = [[math.perm(k, order) * x ** (k - order) for k in range(1, 7)] for x, _, order in conditions]
-    wanted = [rate**order * math.exp(rate * x) - (order == 0) for x, rate, order in conditions]
-    inside = horner(a, ["1", *map(number, np.linalg.solve(matrix, wanted))])
-    return f"where(abs({a}) < {number(edge)}, {inside}, {outside})"
-
-
 _DEPTH = "(1 - ({m} / {m0})**2)"
 FORMULAS: dict[str, FormulaRule] = {
     "RooFormulaVar": _of_user,
@@ -260,7 +214,8 @@ FORMULAS: dict[str, FormulaRule] = {
     "RooLinearVar": written("{_slope} * {_var} + {_offset}"),
     "RooRatio": written("{_numerator} / {_denominator}"),
     "RooHistFunc": histogram_formula,
-    "FlexibleInterpVar": _interpolated,
+    "FlexibleInterpVar": lambda node, t: t.text(as_formula(node)),
+    "LinInterpVar": lambda node, t: t.text(as_formula(node)),
     # Pdfs.
     "RooGenericPdf": _of_user,
     "RooRealSumPdf": _weighted_sum,

@@ -14,7 +14,7 @@ _MOST_ORDER = 9
 
 
 def histogram_of(node: RooNode) -> tuple[list[RooNode], list[Array], Array]:
-    """Of a RooHistPdf or a RooHistFunc: what it takes along each axis, the edges, and its value in each bin."""
+    """What a RooHistPdf or a RooHistFunc takes along each axis, the edges, and its values."""
     data: RooDataset = node.members["_dataHist"]
     taken = node.members["_pdfObsList" if node.is_pdf else "_depList"]
     own = node.members.get("_histObsList") or taken
@@ -61,11 +61,13 @@ def stepped(
     shapes: list[Shape] = []
     # f(x, y) is f(y | x) times the sum of f over y.
     for k in reversed(range(len(others), len(axes))):
-        heights = heights * np.diff(cut[k])
-        template = ShapeTemplate(cut[k].tolist(), heights.ravel().tolist(), [e.tolist() for e in cut[:k]])
-        rows = {f"row{j}": text for j, text in enumerate(places[:k])}
-        shapes.append(Shape("template", rows, template=template, of=taken[axes[k]].name))
-        heights = heights.sum(axis=-1)
+        contents, name = heights * np.diff(cut[k]), taken[axes[k]].name
+        if rows := {f"row{j}": text for j, text in enumerate(places[:k])}:
+            table = ShapeTemplate(cut[k].tolist(), heights.ravel().tolist(), [e.tolist() for e in cut[:k]])
+            shapes.append(Shape("spline", rows, 0, template=table, of=name))
+        else:
+            shapes.append(Shape("template", template=ShapeTemplate(cut[k].tolist(), contents.tolist()), of=name))
+        heights = contents.sum(axis=-1)
     shape = shapes.pop()
     while shapes:
         shape = Shape("conditional", parts=[shapes.pop(), shape])

@@ -105,7 +105,7 @@ def _power_series(node: RooNode, t: Translation, over: Observables) -> Shape | N
     terms: list[list[str]] = [[] for _ in range(max(degree, 0) + 1)]
     for power, text in [*([(0, "1")] if lowest else []), *enumerate(t.texts(own), lowest)]:
         series = np.polynomial.Polynomial.basis(power).convert([x.low, x.high], np.polynomial.Chebyshev)
-        for k, c in enumerate(series.coef):
+        for k, c in enumerate(series.coef.tolist()):
             terms[k] += [f"{number(c)} * {text}"] if c else []
     arguments = {f"c{k}": " + ".join(each) or "0" for k, each in enumerate(terms)}
     return Shape("chebyshev", arguments, order=len(terms) - 1, of=x.name)
@@ -243,7 +243,7 @@ def _product(node: RooNode, t: Translation, over: Observables) -> Shape:
         pdf, names, needed, shape = ready
         if len(names) > 1 or names & covered:
             raise refusal(pdf, "a conditional factor must be the only one of a single observable")
-        linked = []
+        linked: list[tuple[set[str], Shape]] = []
         while found := [each for each in groups if each[0] & needed]:
             groups, linked = [each for each in groups if each not in found], linked + found
             needed = needed.union(*(each[0] for each in found))

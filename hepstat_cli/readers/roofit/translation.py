@@ -159,9 +159,24 @@ class Translation:
             return text
         if any(each in self.columns for each in names):
             return f"({text})"
-        while self.derived.setdefault(name, text) != text:
+        return quoted(self.name_of(name, text))
+
+    def name_of(self, name: str, text: str) -> str:
+        """The parameter or derived quantity that a formula of parameters is. A new one is called `name`."""
+        if (own := text.strip("`")) in self.settings or own in self.derived:
+            return own
+        while name in self.settings or self.derived.setdefault(name, text) != text:
             name += "_"
-        return quoted(name)
+        return name
+
+    def is_supplied(self, node: RooNode) -> bool:
+        """Whether the user's formula replaces any rule."""
+        return self._supplied(node) is not None
+
+    def with_data(self, columns: Collection[str], constants: Mapping[str, float]) -> "Translation":
+        """With other columns and constants. It gathers into the same settings."""
+        shared = self.snapshot, self.supplied, self.settings, self.derived, self.constraints
+        return Translation(self.rules, columns, constants, *shared)
 
     def joined(self, name: str, operator: str, texts: Sequence[str]) -> str:
         """A sum ("+") or a product ("*") of any length."""
@@ -176,9 +191,13 @@ class Translation:
         """Change the settings of a parameter that has been met."""
         self.settings[name] = replace(self.settings[name], **changes)
 
-    def config(self, pois: Sequence[str]) -> Config:
-        """All that has been gathered."""
-        config = Config("", list(self.settings.values()), dict(self.derived) or None)
+    def config(self, pois: Sequence[str], used: Collection[str]) -> Config:
+        """What has been gathered, for the `used` parameters."""
+        unused = self.settings.keys() - used
+        for name, text in self.derived.items():
+            unused |= {name} if unused and unused.intersection(Formula(text).names) else set()
+        derived = {name: text for name, text in self.derived.items() if name not in unused}
+        config = Config("", [each for name, each in self.settings.items() if name in used], derived or None)
         return config.with_pois(pois).constrained(*self.constraints)
 
     def _own_shape(self, node: RooNode, own: Observables) -> Shape:
@@ -186,7 +205,7 @@ class Translation:
         if self._depth >= MOST_NESTED or self._shapes > MOST_SHAPES:
             limit = f"{MOST_NESTED} levels" if self._depth >= MOST_NESTED else f"{MOST_SHAPES} shapes"
             raise refusal(node, f"the pdf passes the limit of {limit}")
-        rule = None if self._supplied(node) else self.rules.shapes.get(class_of(node))
+        rule = None if self.is_supplied(node) else self.rules.shapes.get(class_of(node))
         self._depth += 1
         try:
             if rule and (shape := rule(node, self, own)):

@@ -26,13 +26,14 @@ LEAVES: dict[str, type[ShapeNode]] = {
     "template": custom.Template,
     "formula": custom.FormulaShape,
 }
-_BRANCHES = ("sum", "product", "convolution", "envelope")
+# The kinds that only a document can hold.
+_OTHERS = ("spline", "sum", "product", "conditional", "convolution", "envelope")
 MOST_DEPTH = 20
 
 
 def make_node(shape: Shape, windows: Windows, depth: int = 0) -> ShapeNode:
     """The function that a spec describes, given the window of each observable that it may use."""
-    if shape.kind not in (kinds := (*LEAVES, *_BRANCHES)):
+    if shape.kind not in (kinds := (*LEAVES, *_OTHERS)):
         raise InputError(f"unknown shape {shape.kind!r}", f"the shapes are {listed(kinds, len(kinds))}")
     if shape.of is not None:
         if shape.of not in windows:
@@ -42,6 +43,14 @@ def make_node(shape: Shape, windows: Windows, depth: int = 0) -> ShapeNode:
         raise InputError(f"the shape nests deeper than the limit of {MOST_DEPTH}")
     if shape.kind in LEAVES:
         return LEAVES[shape.kind](shape, windows)
+    if shape.kind == "spline":
+        from hepstat_cli.likelihood.shapes.nodes.spline import Spline
+
+        return Spline(shape, windows)
+    if shape.kind == "conditional":
+        from hepstat_cli.likelihood.shapes.nodes.dependent import ConditionalProduct
+
+        return ConditionalProduct(shape, windows, lambda part, within: make_node(part, within, depth + 1))
     if shape.kind == "envelope":
         from hepstat_cli.likelihood.shapes.nodes.envelope import EnvelopeShape
 

@@ -1,0 +1,61 @@
+"""The options that choose a model from a RooFit workspace."""
+
+from functools import partial
+
+from hepstat_cli.api.inputs import options as reading
+from hepstat_cli.api.inputs.options import ReadingOptions, allow_only
+from hepstat_cli.api.options.access import given, parsed_by_name, texts
+from hepstat_cli.errors import UsageError, listed, option
+from hepstat_cli.readers.files import InputFile, exists, open_input, split_object
+from hepstat_cli.readers.roofit.choice import Wishes
+from hepstat_cli.readers.roofit.graph import RooDataset, RooFitWorkspace
+from hepstat_cli.readers.roofit.model import read_model
+from hepstat_cli.readers.roofit.stored import read_dataset, read_workspace, workspace_paths
+from hepstat_cli.readers.root.objects import RootFile
+from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.syntax.assignments import split_assignment
+
+
+def stored_workspace(root: RootFile, path: str | None) -> RooFitWorkspace:
+    """The workspace at `path`, or else the file's only one."""
+    paths = [path] if path else workspace_paths(root)
+    if len(paths) != 1:
+        advice = f"choose one with {root.name}:WORKSPACE: {listed(paths)}" if paths else ""
+        raise UsageError(f"there are {len(paths) or 'no'} RooFit workspaces", advice, root.name)
+    return read_workspace(root, paths[0])
+
+
+def read_stored_model(file: InputFile, options: ReadingOptions) -> ModelSpec:
+    """The model in a ROOT file's workspace."""
+    return read_workspace_model(stored_workspace(RootFile(file), file.object), options)
+
+
+def read_workspace_model(workspace: RooFitWorkspace, options: ReadingOptions) -> ModelSpec:
+    """The model in a workspace from any source."""
+    allow_only(options, (reading.RooFitOptions, "data", "conditional"), "to a RooFit workspace")
+    wishes = Wishes(
+        options["pdf"],
+        _dataset(workspace, texts(options, "data")) if given(options, "data") else None,
+        options["snapshot"],
+        texts(options, "conditional"),
+        texts(options, "poi"),
+        parsed_by_name(options, "class_formula", partial(split_assignment, form="CLASS=FORMULA")),
+        options["integrate_bins"],
+    )
+    return read_model(workspace, wishes)
+
+
+def _dataset(workspace: RooFitWorkspace, names: list[str]) -> str | RooDataset:
+    """A name in the workspace, or a dataset of a file: FILE:DATASET or FILE:WORKSPACE:DATASET."""
+    if len(names) > 1:
+        raise UsageError("a RooFit workspace takes one dataset", place=option("data"))
+    name, path = split_object(names[0])
+    if names[0] in workspace.datasets or not path or not exists(name):
+        return names[0]
+    root = RootFile(open_input(name))
+    holder, _, own = path.rpartition(":")
+    if not holder and root.class_of(path) is not None:
+        return read_dataset(root, path)
+    if own not in (datasets := stored_workspace(root, holder).datasets):
+        raise UsageError(f"{name} has no dataset {own!r}", f"it has {listed(datasets) or 'none'}", option("data"))
+    return datasets[own]
