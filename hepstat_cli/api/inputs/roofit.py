@@ -57,5 +57,7 @@ def _dataset(workspace: RooFitWorkspace, names: list[str]) -> str | RooDataset:
     if not holder and root.class_of(path) is not None:
         return read_dataset(root, path)
     if own not in (datasets := stored_workspace(root, holder).datasets):
-        raise UsageError(f"{name} has no dataset {own!r}", f"it has {listed(datasets) or 'none'}", option("data"))
+        raise UsageError(
+            f"{name} has no dataset {own!r}", f"it has {listed(datasets) or 'none'}", option("data")
+        )
     return datasets[own]

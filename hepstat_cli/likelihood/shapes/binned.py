@@ -141,11 +141,16 @@ class BinnedShapeTerm(ShapeTerm):
 class CountTerm(BinnedShapeTerm):
     """Poisson counts. With `variances` they are sums of weights.
 
-    `at_centres`, the means need not add up to the yield ν. As in RooFit, −ln L then has ν in place of their sum.
+    `at_centres`, the means need not add up to the yield ν. As in RooFit, −ln L has ν for their sum.
     """
 
     def __init__(
-        self, channel: ShapeChannel, edges: ByObservable, observed: Array, variances: Array | None = None, at_centres: bool = False
+        self,
+        channel: ShapeChannel,
+        edges: ByObservable,
+        observed: Array,
+        variances: Array | None = None,
+        at_centres: bool = False,
     ) -> None:
         self.at_centres = at_centres
         super().__init__(channel, edges, observed)
@@ -164,7 +169,9 @@ class CountTerm(BinnedShapeTerm):
         """The yield less the sum of the means."""
         if not self.at_centres:
             return np.zeros(1)
-        missed: Array = sum(value_of(each.fitted_events(scope))[:, 0] for each in self.components) - mean.sum(axis=1)
+        missed: Array = sum(value_of(each.fitted_events(scope))[:, 0] for each in self.components) - mean.sum(
+            axis=1
+        )
         return missed
 
     @through_rate_products

@@ -16,7 +16,15 @@ from hepstat_cli.likelihood.shapes.conditions import Conditions, distinct
 from hepstat_cli.likelihood.shapes.gaps import Gaps, integrals_outside, outside_gaps, without_gaps
 from hepstat_cli.likelihood.shapes.nodes.base import Guess, Outline, Peak, ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.nodes.branches import Product, of_part, outer_product
-from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Pieces, between_nodes, in_grid, in_rows, nodes_between, side_by_side
+from hepstat_cli.likelihood.shapes.quadrature import (
+    ByObservable,
+    Pieces,
+    between_nodes,
+    in_grid,
+    in_rows,
+    nodes_between,
+    side_by_side,
+)
 from hepstat_cli.likelihood.shapes.sampler import one_from_each
 from hepstat_cli.likelihood.shapes.term import Contribution, Scope
 from hepstat_cli.numerics.arrays import Array
@@ -142,7 +150,9 @@ class _Factor:
                 return computed(columns)
             return linear(lambda each: np.take_along_axis(each, codes, axis=1), computed(kinds))
         ((name, values),), cuts = columns.items(), self.panels
-        return between_nodes(cuts, a.once((self, "areas"), lambda: computed({name: nodes_between(cuts)})), values)
+        return between_nodes(
+            cuts, a.once((self, "areas"), lambda: computed({name: nodes_between(cuts)})), values
+        )
 
 
 class ConditionalShape(ShapeNode):

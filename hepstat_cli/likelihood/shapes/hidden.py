@@ -64,7 +64,9 @@ def without_data(data: ChannelData, hidden: Gaps) -> ChannelData:
         counts, variances = zeroed(data.counts), zeroed(data.variances)
         # Whether the data are weighted must not depend on those that went.
         is_plain = variances is None or (not errors and np.allclose(counts, variances, rtol=1e-6, atol=0))
-        return replace(data, counts=counts, variances=None if is_plain else variances, weight_errors=errors or None)
+        return replace(
+            data, counts=counts, variances=None if is_plain else variances, weight_errors=errors or None
+        )
     return EventData(
         [replace(each, values=cut(each.values)) for each in data.observables],
         data.weights and cut(data.weights),

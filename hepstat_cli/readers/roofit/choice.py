@@ -19,7 +19,7 @@ from hepstat_cli.readers.roofit.translation import is_variable
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the user has asked for. `pdf` may name a ModelConfig, and `data` may be a dataset of another file."""
+    """What the user has asked for. `pdf` may name a ModelConfig, and `data` may come from another file."""
 
     pdf: str | None = None
     data: str | RooDataset | None = None

@@ -50,7 +50,9 @@ def _shared(pdf: RooNode, t: Translation, over: Observables, events: str) -> lis
     check_coefficients(pdf, t, over)
     parts = pdf.members["_pdfList"]
     fractions = with_last_fraction(t.texts(pdf.members["_coefList"]), len(parts))
-    return [Component(p.name, t.shape(p, over), f"{events} * {f}") for p, f in zip(parts, fractions, strict=True)]
+    return [
+        Component(p.name, t.shape(p, over), f"{events} * {f}") for p, f in zip(parts, fractions, strict=True)
+    ]
 
 
 def _expected(whole: RooNode, t: Translation, over: Observables, depth: int) -> list[Component]:
@@ -71,7 +73,13 @@ def _expected(whole: RooNode, t: Translation, over: Observables, depth: int) -> 
             total = f"{events} * {expected_events(inner, t, over)}" if is_extended(inner) else events
             return [Component(inner.name, t.shape(inner, over), total, within=within)]
         if is_extended(inner):
-            return [replace(c, events=f"{events} * ({c.events})") for c in _expected(inner, t, over, depth + 1)]
+            return [
+                replace(c, events=f"{events} * ({c.events})") for c in _expected(inner, t, over, depth + 1)
+            ]
         # Inside a sum, it is one process.
-        return _shared(inner, t, over, events) if not depth else [Component(inner.name, t.shape(inner, over), events)]
+        return (
+            _shared(inner, t, over, events)
+            if not depth
+            else [Component(inner.name, t.shape(inner, over), events)]
+        )
     return [Component(pdf.name, t.shape(pdf, over), expected_events(whole, t, over))]

@@ -1,7 +1,7 @@
 """Constraints: the factors of a product that have no observable.
 
-Most are a Gaussian or a Poisson term on a parameter or a formula. Any other is a channel of one event, which is
-its global observable.
+Most are a Gaussian or a Poisson term on a parameter or a formula. Any other is a channel of one event,
+which is its global observable.
 """
 
 import math
@@ -100,7 +100,9 @@ class Constraints:
 
     def _variables(self, pdf: RooNode) -> dict[str, RooVariable]:
         nodes = in_dependency_order([pdf])
-        return {each.name: each for each in nodes if isinstance(each, RooVariable) and each.kind != "RooConstVar"}
+        return {
+            each.name: each for each in nodes if isinstance(each, RooVariable) and each.kind != "RooConstVar"
+        }
 
     def add_event(self, pdf: RooNode) -> None:
         """As a channel of one event."""
@@ -153,20 +155,25 @@ def _poisson(into: Constraints, pdf: RooNode) -> bool:
     if not t.is_constant(members["x"]):
         return False
     count = t.value(members["x"])
-    return into.poisson(pdf, count if members.get("_noRounding") else math.floor(count), t.text(members["mean"]))
+    return into.poisson(
+        pdf, count if members.get("_noRounding") else math.floor(count), t.text(members["mean"])
+    )
 
 
 def _gamma(into: Constraints, pdf: RooNode) -> bool:
     """As a function of x, it is Poisson(gamma − 1 | (x − mu)/beta)."""
     t, members = into.t, pdf.members
-    if not all(t.is_constant(members[key]) for key in ("gamma", "beta", "mu")) or t.value(members["gamma"]) < 1:
+    if (
+        not all(t.is_constant(members[key]) for key in ("gamma", "beta", "mu"))
+        or t.value(members["gamma"]) < 1
+    ):
         return False
     gamma, beta, mu = (t.value(members[key]) for key in ("gamma", "beta", "mu"))
     return into.poisson(pdf, gamma - 1, f"({t.text(members['x'])} - {number(mu)}) / {number(beta)}")
 
 
 def _multivariate_gauss(into: Constraints, pdf: RooNode) -> bool:
-    t, text_of = into.t, {}
+    t, text_of = into.t, dict[RooNode, str]()
     for x, mean in zip(pdf.members["_x"], pdf.members["_mu"], strict=True):
         text_of |= {x: t.text(x), mean: t.text(mean)}
         if sides := into.sides(x, mean):

@@ -1,4 +1,4 @@
-"""Counting models in the manner of RooStats: a product of Poisson and Gaussian terms, with one row of data."""
+"""RooStats' counting models: a product of Poisson and Gaussian terms, with one row of data."""
 
 import math
 
@@ -18,7 +18,9 @@ def counted_in(pdf: RooNode, t: Translation) -> RooVariable | None:
     return x if isinstance(x := pdf.members["x"], RooVariable) else None
 
 
-def counting_channel(name: str, pdf: RooNode, t: Translation, data: RooDataset) -> tuple[Channel, Observation]:
+def counting_channel(
+    name: str, pdf: RooNode, t: Translation, data: RooDataset
+) -> tuple[Channel, Observation]:
     """Several rows are repeated measurements, of which only the sum matters."""
     counts = data.columns[pdf.members["x"].name]
     counts = counts if pdf.members.get("_noRounding") else counts // 1

@@ -24,7 +24,9 @@ def rows_of(data: RooDataset, kept: Mask) -> RooDataset:
     return replace(data, columns={k: v[kept] for k, v in data.columns.items()}, weights=weights, sumw2=sumw2)
 
 
-def channel_data(data: RooDataset, over: Observables, conditions: Sequence[str] = ()) -> CountData | EventData:
+def channel_data(
+    data: RooDataset, over: Observables, conditions: Sequence[str] = ()
+) -> CountData | EventData:
     """Counts if the rows are bins, which RooFit evaluates at their centres; and else events."""
     for name, each in over.items():
         if each.binning.ends or not 0 < each.high - each.low < math.inf:
@@ -66,7 +68,10 @@ def _bins_of(data: RooDataset, over: Observables) -> dict[str, Array] | None:
         edges = {}
         for name, variable in over.items():
             own = variables[name]
-            if isinstance(own, RooVariable) and (found := _centred(own, variable, data.columns[name])) is not None:
+            if (
+                isinstance(own, RooVariable)
+                and (found := _centred(own, variable, data.columns[name])) is not None
+            ):
                 edges[name] = found
         if len(edges) == len(over) and math.prod(len(each) for each in edges.values()) <= _MOST_BINS:
             return edges
@@ -90,7 +95,9 @@ def _counts(data: RooDataset, edges: dict[str, Array]) -> CountData:
     assert data.weights is not None
     rows = np.column_stack([data.columns[name] for name in edges])
     squares = data.weights if data.sumw2 is None else data.sumw2
-    sums, variances = (np.histogramdd(rows, list(edges.values()), weights=w)[0].ravel() for w in (data.weights, squares))
+    sums, variances = (
+        np.histogramdd(rows, list(edges.values()), weights=w)[0].ravel() for w in (data.weights, squares)
+    )
     # A bin that was filled once, with its whole content, has the square of that as its variance.
     is_plain = _are_counts(data.weights) or any(np.allclose(squares, data.weights**k) for k in (1, 2))
     observables = [BinnedObservable(name, each.tolist()) for name, each in edges.items()]

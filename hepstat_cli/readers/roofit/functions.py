@@ -69,7 +69,10 @@ def _product(node: RooNode, t: Translation) -> str:
 
 def _addition(node: RooNode, t: Translation) -> str:
     # The first version summed the products of two sets.
-    first, second = t.texts(node.members["_set" if "_set" in node.members else "_set1"]), node.members.get("_set2")
+    first, second = (
+        t.texts(node.members["_set" if "_set" in node.members else "_set1"]),
+        node.members.get("_set2"),
+    )
     terms = [f"{a} * {b}" for a, b in zip(first, t.texts(second), strict=True)] if second else first
     return t.joined(node.name, "+", terms)
 

@@ -66,7 +66,9 @@ def stepped(
             table = ShapeTemplate(cut[k].tolist(), heights.ravel().tolist(), [e.tolist() for e in cut[:k]])
             shapes.append(Shape("spline", rows, 0, template=table, of=name))
         else:
-            shapes.append(Shape("template", template=ShapeTemplate(cut[k].tolist(), contents.tolist()), of=name))
+            shapes.append(
+                Shape("template", template=ShapeTemplate(cut[k].tolist(), contents.tolist()), of=name)
+            )
         heights = contents.sum(axis=-1)
     shape = shapes.pop()
     while shapes:

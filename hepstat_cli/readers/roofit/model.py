@@ -79,13 +79,20 @@ def well_formed() -> Iterator[None]:
 
 class _Builder:
     def __init__(
-        self, workspace: RooFitWorkspace, config: RooModelConfig, data: RooDataset, wishes: Wishes, nodes: list[RooNode]
+        self,
+        workspace: RooFitWorkspace,
+        config: RooModelConfig,
+        data: RooDataset,
+        wishes: Wishes,
+        nodes: list[RooNode],
     ) -> None:
         self.workspace, self.config, self.data, self.wishes = workspace, config, data, wishes
         self.variables = {each.name: each for each in nodes if isinstance(each, RooVariable | RooCategory)}
         if wishes.snapshot is not None and wishes.snapshot not in workspace.snapshots:
             known = f"it has {listed(workspace.snapshots) or 'none'}"
-            raise UsageError(f"{workspace.place} has no snapshot {wishes.snapshot!r}", known, option("snapshot"))
+            raise UsageError(
+                f"{workspace.place} has no snapshot {wishes.snapshot!r}", known, option("snapshot")
+            )
         if unused := [name for name in wishes.conditional if name not in data.columns]:
             known = f"it has {listed(data.columns)}"
             raise UsageError(f"{data!r} has no variable {unused[0]!r}", known, option("conditional"))
@@ -122,7 +129,9 @@ class _Builder:
         if self.templates:
             channels, config = with_template_settings([each for each, _ in self.templates], config)
             observations = [each for _, each in self.templates if each]
-            parts.append(Workspace(channels, observations, [Measurement(self.config.name or pdf.name, config)]))
+            parts.append(
+                Workspace(channels, observations, [Measurement(self.config.name or pdf.name, config)])
+            )
         parts += [ParametricModel(config, self.shapes)] if self.shapes else []
         return parts[0] if len(parts) == 1 else JointModel.of(config, parts)
 
@@ -130,7 +139,9 @@ class _Builder:
         """The parameters of the channels so far."""
         components = [each for channel in self.shapes for each in channel.components]
         texts = [text for each in components for text in (each.events or "0", *each.shape.formulas())]
-        modifiers = (m for channel, _ in self.templates for sample in channel.samples for m in sample.modifiers)
+        modifiers = (
+            m for channel, _ in self.templates for sample in channel.samples for m in sample.modifiers
+        )
         return self.t.parameters(*{*texts, *(quoted(name) for each in modifiers for name in names_in(each))})
 
     def _channels(self, pdf: RooNode) -> Iterator[tuple[str, RooNode, RooDataset]]:
@@ -149,7 +160,9 @@ class _Builder:
         self.conditional |= {each.name for each in parts}
         for label, own in main[0].members["_pdfProxyList"].items():
             kept = np.ones(self.data.rows, dtype=bool)
-            for part, state in zip(parts, [label] if parts == [index] else label[1:-1].split(";"), strict=True):
+            for part, state in zip(
+                parts, [label] if parts == [index] else label[1:-1].split(";"), strict=True
+            ):
                 stored = self.data.variables[part.name]
                 states = stored.states if isinstance(stored, RooCategory) else part.states
                 kept &= self.data.columns[part.name] == states.get(state, np.nan)
@@ -171,15 +184,19 @@ class _Builder:
         if len(factors) == len(over) and not is_extended(pdf) and self._add_counting(name, factors, data):
             return
         if len(over) > MOST_OBSERVABLES:
-            raise refusal(pdf, f"it has more than the limit of {MOST_OBSERVABLES} observables: {listed(over)}")
+            raise refusal(
+                pdf, f"it has more than the limit of {MOST_OBSERVABLES} observables: {listed(over)}"
+            )
         own = channel_data(data, over, [each for each in data.columns if each in t.uses(pdf) - over.keys()])
         if isinstance(own, CountData) and self.wishes.integrates_bins:
             own = replace(own, at_centres=False)
-        inside = np.all([(data.columns[k] >= v.low) & (data.columns[k] <= v.high) for k, v in over.items()], axis=0)
+        inside = np.all(
+            [(data.columns[k] >= v.low) & (data.columns[k] <= v.high) for k, v in over.items()], axis=0
+        )
         observed = data.total if inside.all() else rows_of(data, inside).total
         if observed or is_extended(pdf):
             components = components_of(pdf, t, over, observed)
-            self.shapes.append(ParametricChannel(name, components, own, is_extended(pdf)))
+            self.shapes.append(ParametricChannel(name, components, own, is_extended=is_extended(pdf)))
         elif name == ONLY_CHANNEL:
             raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")
 
@@ -210,7 +227,9 @@ class _Builder:
         # What one row has measured is to the other factors what a global observable is to a constraint.
         measured = t.with_data((), {**t.constants, **values})
         constraints, prefix = Constraints(measured), "" if channel == ONLY_CHANNEL else f"{channel}_"
-        self.templates += [counting_channel(prefix + each.members["x"].name, each, t, data) for each in counts]
+        self.templates += [
+            counting_channel(prefix + each.members["x"].name, each, t, data) for each in counts
+        ]
         for pdf in others:
             if not self._add_point(prefix, pdf, constraints, is_main=not counts):
                 if counts:
@@ -234,7 +253,9 @@ class _Builder:
         if constraints.is_cut_off(pdf, sides[1], value - FAR * error, value + FAR * error):
             return False
         data = PointData([value], edges=[0.0, 1.0], errors=[error], observable=f"{pdf.name}_bin")
-        self.shapes.append(ParametricChannel(prefix + sides[1].name, [Component(pdf.name, Shape("flat"), mean)], data))
+        self.shapes.append(
+            ParametricChannel(prefix + sides[1].name, [Component(pdf.name, Shape("flat"), mean)], data)
+        )
         return True
 
     def _with_signals(self, channel: ParametricChannel, pois: list[str]) -> ParametricChannel:
@@ -245,4 +266,6 @@ class _Builder:
                 return False
             return self.t.evaluated(events, dict.fromkeys(pois, 0.0)) == 0
 
-        return replace(channel, components=[replace(c, signal=is_signal(c.events)) for c in channel.components])
+        return replace(
+            channel, components=[replace(c, signal=is_signal(c.events)) for c in channel.components]
+        )

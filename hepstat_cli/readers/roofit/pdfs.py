@@ -105,7 +105,7 @@ def _power_series(node: RooNode, t: Translation, over: Observables) -> Shape | N
     terms: list[list[str]] = [[] for _ in range(max(degree, 0) + 1)]
     for power, text in [*([(0, "1")] if lowest else []), *enumerate(t.texts(own), lowest)]:
         series = np.polynomial.Polynomial.basis(power).convert([x.low, x.high], np.polynomial.Chebyshev)
-        for k, c in enumerate(series.coef.tolist()):
+        for k, c in enumerate(np.asarray(series.coef, dtype=float)):
             terms[k] += [f"{number(c)} * {text}"] if c else []
     arguments = {f"c{k}": " + ".join(each) or "0" for k, each in enumerate(terms)}
     return Shape("chebyshev", arguments, order=len(terms) - 1, of=x.name)

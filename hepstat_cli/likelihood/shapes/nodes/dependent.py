@@ -33,7 +33,7 @@ from hepstat_cli.syntax.formula import Formula, quoted
 
 # Events that are drawn together.
 _BLOCK = 256
-# An area without a closed form is interpolated along y. The panels are doubled until it is right to this share.
+# An area without a closed form is interpolated along y. The panels double until it is this accurate.
 _PANELS, _MOST_PANELS, _ACCURATE = 4, 128, 1e-7
 _NODES_PER_PIECE = 4
 
@@ -68,7 +68,9 @@ class Dependent(ShapeNode):
         """The inner arguments with a row for each of (rows, values of y), and those two numbers."""
         size = np.broadcast_shapes((1, 1), *(np.shape(value_of(each)) for each in (*y.values(), *a.values())))
         values = {role: each({**a, **y}) for role, each in self._formulas.items()}
-        arrays = {role: each if isinstance(each, Dual) else np.atleast_2d(each) for role, each in values.items()}
+        arrays = {
+            role: each if isinstance(each, Dual) else np.atleast_2d(each) for role, each in values.items()
+        }
         return ShapeArguments({role: in_rows(each, size) for role, each in arrays.items()}), size
 
     def density_at(self, x: ByObservable, a: ShapeArguments) -> Any:
@@ -87,7 +89,9 @@ class Dependent(ShapeNode):
         """Along x, those at a few values of y. Along y, even ones and the edges of any rows."""
         if name != self.name:
             tables = ((each, each.template.rows) for each in self.shape.walk() if each.template)
-            rows = [e for s, own in tables for k, e in enumerate(own) if s.arguments[f"row{k}"] == quoted(name)]
+            rows = [
+                e for s, own in tables for k, e in enumerate(own) if s.arguments[f"row{k}"] == quoted(name)
+            ]
             return side_by_side([panels(*self.given[name], self._panels), *(np.array([e]) for e in rows)])
         own, size = self.given_at(self._probes(np.array([0.05, 0.3, 0.8])), a)
         knots = self.inner.knots_along(name, own)
@@ -149,8 +153,13 @@ class ConditionalProduct(Branch):
     def __init__(self, shape: Shape, windows: Windows, make: MakeNode) -> None:
         if len(shape.parts) != 2:
             raise InputError("a conditional shape takes two parts: f(x | y) and g(y)")
-        super().__init__(shape, windows, [Dependent(shape.parts[0], windows, make), make(shape.parts[1], windows)])
-        if self._first.name in self.parts[1].windows or self._first.given.keys() - self.parts[1].windows.keys():
+        super().__init__(
+            shape, windows, [Dependent(shape.parts[0], windows, make), make(shape.parts[1], windows)]
+        )
+        if (
+            self._first.name in self.parts[1].windows
+            or self._first.given.keys() - self.parts[1].windows.keys()
+        ):
             raise InputError("the second part of a conditional shape must describe what the first depends on")
         self.extends = False
 

@@ -22,7 +22,9 @@ class Spline(Leaf):
         super().__init__(shape, windows)
         if shape.template is None:
             raise InputError("a spline needs its table")
-        *self._row_edges, self._edges = axes = list(map(np.array, [*shape.template.rows, shape.template.edges]))
+        *self._row_edges, self._edges = axes = list(
+            map(np.array, [*shape.template.rows, shape.template.edges])
+        )
         size = [*(len(each) - 1 for each in axes), 1 + (shape.order or 0)]
         is_rising = all(len(each) > 1 and (np.diff(each) > 0).all() for each in axes)
         if not is_rising or len(shape.template.contents) != math.prod(size):
