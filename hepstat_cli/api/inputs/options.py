@@ -95,6 +95,7 @@ class CardOptions(TypedDict, total=False):
 
 @declare.section("An analysis in a file")
 class AnalysisOptions(TypedDict, total=False):
+    unblind: Annotated[bool, Option("Read the data that the file blinds.")]
     no_cache: Annotated[bool, Option("Fill every histogram anew, and keep none.")]
 
 

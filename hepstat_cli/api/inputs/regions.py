@@ -20,7 +20,7 @@ def with_regions(document: Document, options: RegionOptions) -> Document:
     for keyword, edit in (("unmask", without_masks), ("mask", with_masks), ("blind", blinded)):
         with in_option(keyword):
             spec = edit(spec, texts(options, keyword))
-    if (ratio := parsed(options, "blind_above", _ratio)) is not None:
+    if (ratio := parsed(options, "blind_above", parse_ratio)) is not None:
         with in_option("blind_above"), located(document.origin):
             spec = blinded_above(spec, ratio)
     document = document.with_spec(spec)
@@ -35,7 +35,8 @@ def without_telling_warnings(document: Document) -> Document:
     return replace(document, warnings=tuple(each for each in document.warnings if each.code not in _TELLING))
 
 
-def _ratio(text: str) -> float:
+def parse_ratio(text: str) -> float:
+    """A ratio such as 0.1 or 10%."""
     ratio = parse_number(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
     if ratio < 0:
         raise UsageError(f"{text!r} is negative")

@@ -24,6 +24,8 @@ class Checked(dict[str, Any]):
     def __init__(self, declared: dict[str, Declaration], values: Mapping[str, object]) -> None:
         super().__init__({key: value for key, value in values.items() if value != declared[key].default})
         self.declared = declared
+        # The keywords that were given, and that `without` has left for another step of the command.
+        self.withheld: tuple[str, ...] = ()
 
     def __missing__(self, keyword: str) -> object:
         return self.declared[keyword].default
@@ -85,7 +87,15 @@ def without(options: Options, among: Keywords, but: Keywords = ()) -> Options:
     """The options as if those that `given` finds had not been given."""
     dropped = given(options, among, but)
     kept = {keyword: value for keyword, value in options.items() if keyword not in dropped}
-    return cast(Options, Checked(cast(Checked, options).declared, kept))
+    whole = cast(Checked, options)
+    rest = Checked(whole.declared, kept)
+    rest.withheld = (*whole.withheld, *dropped)
+    return cast(Options, rest)
+
+
+def withheld(options: Mapping[str, Any], among: Keywords) -> list[str]:
+    """The keywords `among` these that were given, and taken out by `without`."""
+    return [keyword for keyword in _spread(among) if keyword in cast(Checked, options).withheld]
 
 
 def _spread(keywords: Keywords) -> list[str]:

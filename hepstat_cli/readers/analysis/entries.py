@@ -74,6 +74,11 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f"choose among {listed(spellings.values(), 20)}" if spellings else ""
 
 
+def truth_of(text: str) -> bool | None:
+    """What one of YAML's words for true and false means."""
+    return _TRUTHS.get(text.lower())
+
+
 def read_entry(file: InputFile, kind: type[AnyEntry]) -> AnyEntry:
     """The one document in a file."""
     reader = _Reader(file.name)
@@ -180,8 +185,8 @@ def _scalar(text: str, kind: Any, place: str) -> Any:
             return parse_number(re.sub(r"(?i)\.inf$", "inf", text), infinite=True)
         if kind is int:
             return parse_whole_number(text)
-        if kind is bool and text.lower() in _TRUTHS:
-            return _TRUTHS[text.lower()]
+        if kind is bool and (truth := truth_of(text)) is not None:
+            return truth
         choices = get_args(kind) if get_origin(kind) is Literal else ("true", "false")
         if text not in choices:
             raise InputError(f"it cannot be {text[:80]!r}", nearest(text, choices))

@@ -56,8 +56,11 @@ class Histograms:
     def __getitem__(self, request: Request) -> Histogram:
         return self._loaded[request]
 
-    def load(self, requests: Iterable[Request], of_data: bool = False) -> None:
-        """Make these histograms ready. Those of the data must all come in one call."""
+    def load(self, requests: Iterable[Request], of_data: bool = False, is_secret: bool = False) -> None:
+        """Make these histograms ready. Those of the data must all come in one call.
+
+        Data that are secret give no warnings, and are not cached.
+        """
         wishes: _Wishes = {}
         shares: dict[Request, dict[tuple[_Source, str], None]] = {}
         for request in dict.fromkeys(requests):
@@ -70,7 +73,7 @@ class Histograms:
                     )
                 shares[request][source, key] = None
         self._note_digests([source.name for source in wishes])
-        found = self._data(wishes) if of_data else self._simulation(wishes)
+        found = self._data(wishes, is_secret) if of_data else self._simulation(wishes)
         shown = {source: without_secrets(source.name) for source in wishes}
         noted: dict[Note, dict[str, None]] = {}
         for request, own in shares.items():
@@ -80,7 +83,7 @@ class Histograms:
                 name, each = shown[source], found[source][key]
                 where = f"{name}:{inside}" if inside else name
                 parts.append(Histogram(where, each.values, each.variances, each.axes, each.labels, file=name))
-                for note in each.notes:
+                for note in () if is_secret else each.notes:
                     noted.setdefault(note, {})[where] = None
             self._loaded[request] = parts[0] if len(parts) == 1 else _sum(parts, request.paths[0].place)
         for note, places in noted.items():
@@ -154,7 +157,7 @@ class Histograms:
                 self._cache.write((keys[source],), found[source])
         return found
 
-    def _data(self, wishes: _Wishes) -> _Found:
+    def _data(self, wishes: _Wishes, is_secret: bool) -> _Found:
         """One record holds what the analysis last asked for, so that blinding removes what was there."""
         record = "data", str(Path(self._owner.name).resolve())
         before = self._cache.read(record, dict[str, dict[str, Filled]]) or {}
@@ -163,7 +166,7 @@ class Histograms:
             found[source] |= new
         after: dict[str, dict[str, Filled]] = {}
         for source, own in wishes.items():
-            if name := self._record(source):
+            if not is_secret and (name := self._record(source)):
                 after.setdefault(name, {}).update({key: found[source][key] for key in own})
         if after != before:
             self._cache.write(record, after)

@@ -21,6 +21,7 @@ class General(Entry, frozen=True):
     variation_path: Text | None = None
     fixed: list[Fixed] = []
 
+    blind_above: Text | None = None
     prune: Text | None = None
     axes: list[Text] = []
 
@@ -32,8 +33,9 @@ class Region(Entry, frozen=True):
     filter: Text | None = None
     region_path: Text | None = None
 
-    mask: bool = False
-    blind: bool = False
+    # True or false, or some bins, or a window.
+    mask: Text | None = None
+    blind: Text | None = None
     overflow: bool = False
     label: Text | None = None
     axis_title: Text | None = None
