@@ -44,7 +44,7 @@ def check_output(options: OutputOptions) -> None:
         if options["format"] is None and path.lower().endswith((".pdf", ".png", ".svg")):
             place = option("output", path)
             raise UsageError("pictures come from plot", f"add | hepstat plot {place}", place)
-    if (chosen := _chosen_format(options)) != "json":
+    if (chosen := chosen_format(options)) != "json":
         refuse(options, "no_model", f"to {option('format', chosen)}")
 
 
@@ -56,7 +56,7 @@ def protect_inputs(options: OutputOptions, has_content: bool = False) -> None:
     """
     if (path := output_file(options)) is None or not _is_file(path):
         return
-    notes, writes_document = journal.current(), not has_content and _chosen_format(options) == "json"
+    notes, writes_document = journal.current(), not has_content and chosen_format(options) == "json"
     read = [*((name, digest()) for name, digest in notes.inputs.items()), *notes.earlier_inputs]
     # A mere copy of a file that is still there may go.
     digests = {digest for name, digest in read if not _is_file(name) or Path(name).samefile(path)}
@@ -91,7 +91,7 @@ def require_writable(name: str) -> None:
 
 def _rendered(document: Document, command: str, options: OutputOptions) -> bytes:
     """The document as JSON, or the command's own result in another format."""
-    if (chosen := _chosen_format(options)) == "json":
+    if (chosen := chosen_format(options)) == "json":
         return document.to_json(with_model=not options["no_model"])
     from hepstat_cli.report.render import render
 
@@ -99,7 +99,8 @@ def _rendered(document: Document, command: str, options: OutputOptions) -> bytes
     return render(document, command.replace("-", "_"), chosen, terminal=terminal, path=output_file(options))
 
 
-def _chosen_format(options: OutputOptions) -> OutputFormat:
+def chosen_format(options: OutputOptions) -> OutputFormat:
+    """The one that was asked for, or that the output's name or a terminal implies."""
     if options["format"]:
         return options["format"]
     if (path := output_file(options)) is not None:

@@ -20,11 +20,16 @@ _MODULES |= dict.fromkeys(("toys", "compare", "spurious", "check"), "studies")
 
 def render(document: Document, shown: str, format: str, terminal: bool, path: str | None = None) -> bytes:
     """The result named `shown`, or the "model". The suffix of `path` says how HEPData is packed."""
-    tables = [_of_asimov_data(each) if document.asimov else each for each in tables_of(document, shown)]
+    tables = shown_tables(document, shown)
     if format == "hepdata":
         from hepstat_cli.report.hepdata.submission import submission
 
         return submission(document, shown, tables, path)
+    return render_tables(tables, format, terminal)
+
+
+def render_tables(tables: list[Table], format: str, terminal: bool) -> bytes:
+    """Tables for a terminal, or as CSV, LaTeX or Markdown."""
     if format == "csv":
         return spreadsheet([table for table in tables if table.role != "summary"] or tables).encode()
     tables = [table for table in tables if table.role != "bulk"]
@@ -33,6 +38,11 @@ def render(document: Document, shown: str, format: str, terminal: bool, path: st
     from hepstat_cli.report import terminal as screen
 
     return screen.terminal(tables, styled=terminal).encode()
+
+
+def shown_tables(document: Document, shown: str) -> list[Table]:
+    """The tables of one result, marked if its data are Asimov data."""
+    return [_of_asimov_data(each) if document.asimov else each for each in tables_of(document, shown)]
 
 
 def _of_asimov_data(table: Table) -> Table:

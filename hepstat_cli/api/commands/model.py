@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hepstat_cli.api.inputs.counting import CONTROL_KEYWORDS, ControlOptions, control_model
 from hepstat_cli.api.inputs.options import ParameterOptions
 from hepstat_cli.api.inputs.parameters import finished, with_parameters
-from hepstat_cli.api.inputs.source import read_model
+from hepstat_cli.api.inputs.source import opened, read_model
 from hepstat_cli.api.options.access import (
     given,
     only_with,
@@ -22,9 +22,9 @@ from hepstat_cli.api.options.access import (
 )
 from hepstat_cli.api.options.declare import NumberLists, Option, Text, Texts, between, positive, section
 from hepstat_cli.api.registry import CommandOutput, Inputs
-from hepstat_cli.api.writing import OutputOptions
+from hepstat_cli.api.writing import OutputOptions, chosen_format, on_terminal
 from hepstat_cli.document import Document
-from hepstat_cli.errors import UsageError, located, option
+from hepstat_cli.errors import InputError, UsageError, located, option
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec, kind_of
@@ -35,6 +35,7 @@ from hepstat_cli.syntax.ranges import parse_numbers
 
 if TYPE_CHECKING:
     from hepstat_cli.editing.edits import Rebinning
+    from hepstat_cli.report.table import Table
 
 
 @section("Selecting and renaming")
@@ -141,7 +142,34 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
     Edits apply in this order, whatever the order of the options: select, `yield_`, `scale_lumi`, `rebin`,
     `smooth`, `symmetrise`, `prune`, rename. Then come `poi`, `fix`, `range`, `mask`, `blind` and
     `asimov`, with the new names.
+    The table of a RooFit workspace also lists all that it holds.
     """
+    if len(inputs) == 1 and not options["to"] and chosen_format(options) in ("table", "markdown", "latex"):
+        inputs = [file := opened(inputs[0])]
+        if file.kind == "root" and not given(options, ("signal", "background")):
+            from hepstat_cli.api.workspace_contents import contents_of
+
+            if contents := contents_of(file):
+                return _with_contents(contents, inputs, options)
+    return _built(inputs, options)
+
+
+def _with_contents(contents: list["Table"], inputs: Inputs, options: ModelOptions) -> CommandOutput:
+    """What a file's RooFit workspaces hold, followed by the model or by why there is none."""
+    from hepstat_cli.report.render import render_tables, shown_tables
+
+    try:
+        tables = [*contents, *shown_tables(_built(inputs, options).document or Document(), "model")]
+    except (InputError, UsageError) as error:
+        # Whoever gave options for the model wants the model.
+        if given(options, ModelOptions, but=OutputOptions):
+            raise
+        tables = [*contents[:-1], replace(contents[-1], notes=[f"No model was built: {error}"])]
+    terminal = options["output"] is None and on_terminal()
+    return CommandOutput(None, render_tables(tables, chosen_format(options), terminal))
+
+
+def _built(inputs: Inputs, options: ModelOptions) -> CommandOutput:
     from hepstat_cli.likelihood.compile import parameters_of
 
     only_with(options, "approximate", "to", "pyhf")

@@ -152,7 +152,9 @@ def opened(source: str | InputFile | None) -> InputFile:
     """The open input, with its digest noted. `None` is stdin."""
     if not isinstance(source, InputFile):
         return open_input(source)
-    journal.current().inputs[source.name] = hashlib.sha256(source.content).hexdigest
+    # A ROOT file was noted when it was opened, and its `content` can be a part of it.
+    if source.kind != "root":
+        journal.current().inputs[source.name] = hashlib.sha256(source.content).hexdigest
     return source
 
 
