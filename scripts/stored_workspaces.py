@@ -50,9 +50,12 @@ def datasets(workspace):
     parts = {label: ROOT.RooDataSet(label, "", [x], WeightVar="w") for label in ("ee", "mumu")}
     for x_value, _, label, weight in EVENTS:
         x.setVal(x_value), parts[label].add([x], weight)
-    linked = ROOT.RooDataSet("linked", "", [x], Index=mode, Link=parts)
+    weight = ROOT.RooRealVar("w", "", 1)
+    linked = ROOT.RooDataSet("linked", "", [x, weight], Index=mode, Link=parts, WeightVar="w")
+    # Without a weight of its own, a copy loses those of its parts.
+    lossy = ROOT.RooDataSet("lossy", "", [x], Index=mode, Link=parts).Clone()
     binned = ROOT.RooDataHist("binned", "", [x, mode, y], weighted)
-    return [plain, weighted, in_tree, linked, binned], parts
+    return [plain, weighted, in_tree, linked, binned], lossy, parts
 
 
 def model():
@@ -106,10 +109,10 @@ def chain():
 os.chdir(Path(__file__).parents[1] / "tests" / "data" / "roofit")
 ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.WARNING)
 first, (second, _links) = model(), chain()
-made, _parts = datasets(first)
+made, lossy, _parts = datasets(first)
 for data in made:
     first.Import(data)
 # LZMA, which makes the smallest file.
 with ROOT.TFile("stored.root", "RECREATE", "", 209) as file:
-    first.Write(), second.Write(), made[1].Write("loose"), made[4].Write("loose_bins")
+    first.Write(), second.Write(), made[1].Write("loose"), made[4].Write("loose_bins"), lossy.Write()
 os._exit(0)

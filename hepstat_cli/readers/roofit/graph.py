@@ -13,6 +13,8 @@ import numpy as np
 from hepstat_cli.errors import InputError
 from hepstat_cli.numerics.arrays import Array
 
+_MOST_BINS = 10_000_000
+
 
 @dataclass(eq=False, repr=False)
 class RooNode:
@@ -85,6 +87,8 @@ class RooBinning:
     def edges(self) -> Array:
         if self.boundaries is not None:
             return np.array(self.boundaries)
+        if not 0 < self.count <= _MOST_BINS:
+            raise InputError(f"a variable has {self.count} bins, and the limit is {_MOST_BINS:,}")
         return np.linspace(self.low, self.high, self.count + 1)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -124,22 +125,20 @@ class _Graph:
         self._root, self._place = root, place
         self._made: dict[Stored, Any] = {}
         self._waiting: list[tuple[RooNode, Stored]] = []
-        self._failure: InputError | None = None
         self._met_proxy = False
 
     def completed(self, make: Callable[[Stored], T], stored: Stored) -> T:
         """What `make` gives, with all the nodes that it leads to."""
-        if self._failure:
-            # Some nodes are half made.
-            raise self._failure
+        whole = len(self._made)
         try:
             with located(self._place), reading(self._place):
                 found = make(stored)
                 while self._waiting:
                     self._fill(*self._waiting.pop())
                 return found
-        except InputError as failure:
-            self._failure = failure
+        except InputError:
+            # What is half made must not be found by a later call.
+            self._made, self._waiting = dict(islice(self._made.items(), whole)), []
             raise
 
     def node(self, stored: Stored) -> RooNode:

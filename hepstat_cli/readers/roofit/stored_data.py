@@ -74,6 +74,10 @@ def _events(data: Stored, variables: Variables, root: RootFile) -> tuple[dict[st
         raise DamageError("two states of a dataset share their events")
     parts = {state: _store(each, root) for state, each in store["_dataMap"].items.items()}
     sizes = [len(next(iter(columns.values()), ())) for columns, _ in parts.values()]
+    for each, size in zip(stores, sizes, strict=True):
+        if size and not each.get("_wgtVar") and each.get("_sumWeight", size) != size:
+            cause = f"the dataset {data.name!r} lost the weights of its linked parts when RooFit copied it"
+            raise InputError(cause, "make it with WeightVar, or with Import in place of Link")
     _refuse_huge(data.name, sum(sizes) * len(variables))
     joined = {}
     for name, variable in variables.items():

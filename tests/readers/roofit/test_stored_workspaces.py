@@ -100,6 +100,11 @@ def test_linked_datasets_are_joined(workspace):
     assert sorted(rows) == list(zip(COLUMNS["x"], COLUMNS["mode"], WEIGHTS, strict=True))
 
 
+def test_linked_weights_that_roofit_lost_are_not_taken_for_ones(root):
+    with pytest.raises(InputError, match="'lossy' lost the weights"):
+        read_dataset(root, "lossy")
+
+
 def test_bins_run_with_the_last_variable_fastest(root, workspace):
     for data in (workspace.datasets["binned"], read_dataset(root, "loose_bins")):
         rows = zip(*data.columns.values(), data.weights, data.sumw2, strict=True)
