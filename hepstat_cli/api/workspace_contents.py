@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from hepstat_cli.errors import listed
+from msgspec.structs import replace
+
+from hepstat_cli.errors import listed, option
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
@@ -55,12 +57,16 @@ def workspace_tables(workspace: RooFitWorkspace, path: str) -> list[Table]:
         _table("named sets", "Name,Members", ([name, len(each)] for name, each in workspace.sets.items())),
         _table("other objects", "Name,Class", ([name, kind] for name, kind in workspace.others.items())),
     ]
-    filled = [
-        Table.of_columns(f"Workspace {path}: {title}", columns, brief=_ROWS_ON_A_TERMINAL)
-        for title, columns in tables
-        if columns
-    ]
+    filled = [Table.of_columns(f"Workspace {path}: {title}", columns) for title, columns in tables if columns]
     return filled or [Table.of_quantities(f"Workspace {path}", {"Objects": 0})]
+
+
+def shortened(table: Table) -> Table:
+    """Its first rows, for a terminal."""
+    if (more := len(table.rows) - _ROWS_ON_A_TERMINAL) <= 0:
+        return table
+    note = f"{option('format', 'markdown')} lists {more} more."
+    return replace(table, rows=table.rows[:_ROWS_ON_A_TERMINAL], notes=[note])
 
 
 def _table(title: str, headings: str, rows: Iterable[list[Cell]]) -> tuple[str, dict[str, tuple[Cell, ...]]]:

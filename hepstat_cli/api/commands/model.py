@@ -147,10 +147,13 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
     if len(inputs) == 1 and not options["to"] and chosen_format(options) in ("table", "markdown", "latex"):
         inputs = [file := opened(inputs[0])]
         if file.kind == "root" and not given(options, ("signal", "background")):
-            from hepstat_cli.api.workspace_contents import contents_of
+            from hepstat_cli.api.workspace_contents import contents_of, shortened
 
             if contents := contents_of(file):
-                return _with_contents(contents, inputs, options)
+                is_brief = chosen_format(options) == "table"
+                return _with_contents(
+                    list(map(shortened, contents)) if is_brief else contents, inputs, options
+                )
     return _built(inputs, options)
 
 
@@ -164,7 +167,10 @@ def _with_contents(contents: list["Table"], inputs: Inputs, options: ModelOption
         # Whoever gave options for the model wants the model.
         if given(options, ModelOptions, but=OutputOptions):
             raise
-        tables = [*contents[:-1], replace(contents[-1], notes=[f"No model was built: {error}"])]
+        tables = [
+            *contents[:-1],
+            replace(contents[-1], notes=[*contents[-1].notes, f"No model was built: {error}"]),
+        ]
     terminal = options["output"] is None and on_terminal()
     return CommandOutput(None, render_tables(tables, chosen_format(options), terminal))
 

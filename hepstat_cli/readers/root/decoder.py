@@ -22,6 +22,7 @@ from hepstat_cli.readers.root.buffer import (
     word_at,
     wrong_length,
 )
+from hepstat_cli.readers.root.common_classes import common_elements
 from hepstat_cli.readers.root.container import Container, DamageError, Key
 from hepstat_cli.readers.root.streamers import STREAMERS, VERSIONS, Step, lacks_length
 
@@ -115,9 +116,11 @@ class Decoder:
         return (0, at) if 0 in versions and checksum not in versions else (checksum, at + 4)
 
     def _members_of(self, kind: str, version: int) -> list[Stored]:
-        if (info := self._infos.get(kind, {}).get(version)) is None:
-            raise DamageError(f"the file does not describe version {version} of {kind[:50]}")
-        return [each for each in _elements(info) if each["code"] != _UNSTORED]
+        if info := self._infos.get(kind, {}).get(version):
+            return [each for each in _elements(info) if each["code"] != _UNSTORED]
+        if common := common_elements(kind, version, Buffer(b"", kind, 0, self)):
+            return common
+        raise DamageError(f"the file does not describe version {version} of {kind[:50]}")
 
     def _plan(self, kind: str, version: int) -> list[Step]:
         if old := VERSIONS.get((kind, version)):

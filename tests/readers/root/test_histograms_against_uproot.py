@@ -1,13 +1,17 @@
 """uproot is the decoder's twin: it writes histograms of random shapes and types, and reads them too."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import uproot
 from uproot.writing.identify import to_TAxis, to_TH1x, to_TH2x, to_TH3x
 
 from hepstat_cli.readers.files import open_input
+from hepstat_cli.readers.root.container import Container
 from hepstat_cli.readers.root.objects import RootFile
 
+OBJECTS = Path(__file__).with_name("objects.root")
 COMPRESSIONS = [None, uproot.ZLIB(1), uproot.LZMA(1), uproot.LZ4(1), uproot.ZSTD(1)]
 # Each writer, and the number of sums that it takes for the statistics.
 WRITERS = [(to_TH1x, 5), (to_TH2x, 8), (to_TH3x, 12)]
@@ -38,6 +42,20 @@ def test_both_read_the_same(tmp_path, compression):
             assert ours.variances == (twin.variances().ravel().tolist() if twin.weighted else None)
             assert list(ours.axes) == [axis.edges().tolist() for axis in twin.axes]
             assert ours.has_flow == (twin.values(flow=True).sum(dtype=float) > sum(ours.values))
+
+
+def test_a_file_that_was_never_closed_has_no_streamer_infos(tmp_path, monkeypatch):
+    rng, names = np.random.default_rng(1), ["whole", "plane", "buffered", "weighted"]
+    with uproot.recreate(tmp_path / "h.root") as file:
+        file["cube"] = random_histogram(rng, 3, "f4")
+
+    def contents():
+        cubes, root = (RootFile(open_input(str(path))) for path in (tmp_path / "h.root", OBJECTS))
+        return cubes.histogram("cube"), [*map(root.histogram, names)], [*map(root.points, ("wide", "uneven"))]
+
+    described = contents()
+    monkeypatch.setattr(Container, "layouts_key", lambda _: None)
+    assert contents() == described
 
 
 def test_an_object_of_several_blocks(tmp_path):
