@@ -1,4 +1,4 @@
-"""Damage gives one line, within bounds on time and memory. HEPSTAT_FUZZ multiplies the number of mutations."""
+"""Damage gives one line, in bounded time and memory. HEPSTAT_FUZZ multiplies the number of mutations."""
 
 import lzma
 import os
@@ -46,7 +46,7 @@ def mutated(content, rng):
 
 
 def damage(monkeypatch, change):
-    """Pass each key's bytes through `change` once they are unpacked, since checksums would catch it before."""
+    """Pass each key's bytes through `change` once they are unpacked, past the checksums."""
     unpacked, known = Container.unpacked, {}
 
     def changed(container, key):
