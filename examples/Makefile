@@ -7,7 +7,7 @@ SHELL := bash
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-ANALYSES := rare-decay search measurement bump-hunt average reinterpretation b-decay oscillation unfolding
+ANALYSES := rare-decay search blinded unblinded measurement bump-hunt average reinterpretation b-decay oscillation unfolding
 .PHONY: all clean $(ANALYSES)
 all: $(ANALYSES)
 
@@ -52,6 +52,29 @@ build/search-brazil.pdf build/search-brazil.png: $(MASSES:%=build/search-m%.json
 build/search-fit.json: build/search-m600.json
 	$(HEPSTAT) fit $< -o $@
 build/search-fit.pdf: LOOK = --xlabel Mass --unit GeV
+
+# ---- A search from ntuples. Its file blinds the signal region and masks the validation region.
+
+NTUPLES := data/analysis/search.yml $(wildcard data/analysis/*.root)
+
+blinded: build/blinded-fit.pdf build/blinded-limit.md build/blinded-systematics.md
+
+build/blinded-fit.json: $(NTUPLES) | build
+	$(HEPSTAT) check $< | $(HEPSTAT) fit -o $@
+build/blinded-limit.md: build/blinded-fit.json
+	$(HEPSTAT) limit $< -o $@
+build/blinded-systematics.md: build/blinded-fit.json
+	$(HEPSTAT) syst-table $< --group detector --group theory -o $@
+
+# Once the validation region agrees with its prediction:
+unblinded: build/unblinded-fit.pdf build/unblinded-limit.md build/unblinded-ranking.pdf
+
+build/unblinded-fit.json: $(NTUPLES) | build
+	$(HEPSTAT) fit $< --unblind --minos mu -o $@
+build/unblinded-limit.md: build/unblinded-fit.json
+	$(HEPSTAT) limit $< -o $@
+build/unblinded-ranking.json: build/unblinded-fit.json
+	$(HEPSTAT) syst-table $< --method impacts -o $@
 
 # ---- A measurement, with its table of systematics, its ranking and its likelihood scan.
 

@@ -76,12 +76,12 @@ def sample_requests(analysis: Analysis, region: Region, sample: Sample) -> Sampl
 def request(general: General, region: Region, sample: Sample, template: Template | None = None) -> Request:
     """One histogram. A key of the template replaces the sample's, and that replaces the region's."""
     own = template or Template()
-    chosen = _first(own.filter, sample.filter, region.filter)
+    chosen = _expression("Filter", own.filter, sample.filter, region.filter)
     filling = Filling(
-        _first(own.variable, region.variable),
+        _expression("Variable", own.variable, region.variable),
         tuple(region.binning),
         chosen if chosen and chosen.strip() else None,
-        _first(own.weight, sample.weight),
+        _expression("Weight", own.weight, sample.weight),
         region.overflow,
         squares=template is None,
     )
@@ -90,6 +90,17 @@ def request(general: General, region: Region, sample: Sample, template: Template
 
 def _first(*texts: Text | None) -> Text | None:
     return next((each for each in texts if each is not None), None)
+
+
+def _expression(key: str, *texts: Text | None) -> Text | None:
+    """The first that is given. In it, `{key}` stands for the one that it replaces."""
+    for number, text in enumerate(texts):
+        if text is not None:
+            if f"{{{key}}}" not in text:
+                return text
+            replaced = _expression(key, *texts[number + 1 :]) or ""
+            return text.filled({key: f"({replaced.strip() or 1})"})
+    return None
 
 
 def _paths(general: General, region: Region, sample: Sample, own: Template) -> tuple[Text, ...]:

@@ -58,6 +58,14 @@ def test_each_override_and_the_mirrored_side(search):
     assert_allclose(at_one_sigma(sample, "d"), [mirrored, other])
 
 
+def test_an_expression_can_build_on_the_one_that_it_replaces(search):
+    search.config["Samples"][2] |= {"Filter": "{Filter} & (sf > 1)", "Weight": "w + w"}
+    search.vary(Up={"Weight": "{Weight} * sf"}, Down={"Filter": "{Filter} & (n > 2)"})
+    top, factor = search.top, 2 * (search.top["sf"] > 1)
+    expected = [in_sr(top, factor * top["sf"]), in_sr(top, factor * (top["n"] > 2))]
+    assert_allclose(at_one_sigma(sample_of(search.model())), expected)
+
+
 def test_a_variation_that_cabinetry_divides_by_zero_for(search):
     search.vary(Up={"Weight": "0"}, Down={"Weight": "w"})
     search.vary("large", Up={"Weight": "4 * w"}, Down={"Symmetrize": True})
