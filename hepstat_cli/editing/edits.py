@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from hepstat_cli import journal
 from hepstat_cli.editing.bin_factors import as_families
+from hepstat_cli.editing.by_region import renamed_in_places, with_drops_apart
 from hepstat_cli.editing.parts import Editable, parameter_names, sample_names, sharing_samples
 from hepstat_cli.editing.rebin import at_edges, best_cuts, every_nth, rebin
 from hepstat_cli.editing.rename import (
@@ -15,7 +16,7 @@ from hepstat_cli.editing.rename import (
     rename_parameters,
     rename_samples,
 )
-from hepstat_cli.editing.select import Selection, select, select_systematics
+from hepstat_cli.editing.select import Selection, select, select_systematics, systematics_of
 from hepstat_cli.editing.smooth import smooth
 from hepstat_cli.editing.variations import prune, symmetrise
 from hepstat_cli.editing.yields import scale_luminosity, with_yield_formulas
@@ -61,8 +62,13 @@ class ModelEdits(Struct, frozen=True):
             return self._on_grid(spec)
         if isinstance(spec, ParametricModel):
             spec = select(spec, self.channels, self.samples)
-        if self.systematics != Selection():
-            spec = _with_systematics_fixed(spec, self.systematics)
+        if (selection := self.systematics) != Selection():
+            if isinstance(spec, ParametricModel):
+                measured = [
+                    each.name for each in spec.config.parameters if each.constraint in ("gaussian", "poisson")
+                ]
+                spec, selection = with_drops_apart(spec, selection, measured)
+            spec = _with_systematics_fixed(spec, selection)
         return self._renamed(spec) if isinstance(spec, ParametricModel) else spec
 
     def _on_grid(self, grid: SignalGrid) -> SignalGrid:
@@ -84,7 +90,8 @@ class ModelEdits(Struct, frozen=True):
         if self.channels != Selection() or self.samples != Selection():
             workspace = select(workspace, self.channels, self.samples)
         if self.systematics != Selection():
-            workspace = select_systematics(workspace, self.systematics)
+            apart = with_drops_apart(workspace, self.systematics, systematics_of(workspace))
+            workspace = select_systematics(*apart)
         if self.formulas or self.declared:
             workspace = with_yield_formulas(workspace, self.formulas, self.declared)
         if self.luminosity is not None:
@@ -119,10 +126,11 @@ class ModelEdits(Struct, frozen=True):
     def _renamed(self, model: Editable) -> Editable:
         if not (self.new_channels or self.new_samples or self.new_parameters):
             return model
+        model, new_parameters = renamed_in_places(model, self.new_parameters)
         for what, names, known in (
             ("channel", self.new_channels, [channel.name for channel in model.channels]),
             ("sample", self.new_samples, sample_names(model)),
-            ("parameter", self.new_parameters, dict.fromkeys([*model.config.pois, *parameter_names(model)])),
+            ("parameter", new_parameters, dict.fromkeys([*model.config.pois, *parameter_names(model)])),
         ):
             if unknown := [name for name in names if name not in known]:
                 raise UsageError(
@@ -130,8 +138,8 @@ class ModelEdits(Struct, frozen=True):
                 )
         model = rename_samples(rename_channels(model, self.new_channels), self.new_samples)
         if isinstance(model, Workspace):
-            return rename_and_correlate(model, self.new_parameters)
-        return rename_parameters(model, self.new_parameters)
+            return rename_and_correlate(model, new_parameters)
+        return rename_parameters(model, new_parameters)
 
 
 def _with_systematics_fixed(spec: ModelSpec, selection: Selection) -> ModelSpec:

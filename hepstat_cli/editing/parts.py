@@ -28,7 +28,7 @@ from hepstat_cli.spec.workspace import (
     names_in,
 )
 from hepstat_cli.syntax.formula import Formula
-from hepstat_cli.syntax.names import family_of, split_index
+from hepstat_cli.syntax.names import Place, family_of, split_index
 
 Editable = TypeVar("Editable", Workspace, ParametricModel)
 
@@ -89,6 +89,20 @@ def samples_of(channel: Channel | ParametricChannel) -> list[Sample] | list[Comp
 def sample_names(model: Workspace | ParametricModel) -> list[str]:
     """Each sample's name, once."""
     return list(dict.fromkeys(each.name for channel in model.channels for each in samples_of(channel)))
+
+
+def places_of(model: Workspace | ParametricModel) -> list[Place]:
+    """Each sample of each channel."""
+    return [(channel.name, each.name) for channel in model.channels for each in samples_of(channel)]
+
+
+def map_places(model: Editable, change: Callable[[Place, Any], Any]) -> Editable:
+    """With each sample or component replaced, or left out where `change` gives `None`."""
+    field, channels = "samples" if isinstance(model, Workspace) else "components", []
+    for channel in model.channels:
+        samples = (change((channel.name, each.name), each) for each in samples_of(channel))
+        channels.append(replace(channel, **{field: [each for each in samples if each is not None]}))
+    return replace(model, channels=channels)
 
 
 def parameter_names(model: Workspace | ParametricModel) -> list[str]:

@@ -9,7 +9,7 @@ from hepstat_cli.editing import parts
 from hepstat_cli.errors import UsageError
 from hepstat_cli.spec.config import Config, Settings
 from hepstat_cli.spec.workspace import AdditiveError, BinErrors, HistoSys, Lumi, NormSys, Workspace
-from hepstat_cli.syntax.names import family_of, require_matching
+from hepstat_cli.syntax.names import family_of, require_matching, require_samples
 
 
 class Selection(Struct, frozen=True):
@@ -39,9 +39,15 @@ class Selection(Struct, frozen=True):
 def select(model: parts.Editable, channels: Selection, samples: Selection) -> parts.Editable:
     """With some channels and their data, and with some samples in each."""
     gone = channels.dropped([channel.name for channel in model.channels], "channel")
-    lost = samples.dropped(parts.sample_names(model), "sample")
+    places = parts.places_of(model)
+    kept, lost = (
+        {p for text in texts for p in require_samples(text, places, "sample")}
+        for texts in (samples.keep, samples.drop)
+    )
     edited = replace(model, channels=[channel for channel in model.channels if channel.name not in gone])
-    edited = parts.map_sample_lists(edited, lambda old: [each for each in old if each.name not in lost])
+    edited = parts.map_places(
+        edited, lambda at, each: None if at in lost or (kept and at not in kept) else each
+    )
     if not edited.channels:
         raise UsageError("no channel would be left")
     if empty := [channel.name for channel in edited.channels if not parts.samples_of(channel)]:

@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 
 from hepstat_cli.errors import UsageError, listed
 
+# The names of a channel and of a sample in it.
+Place = tuple[str, str]
 _INDEXED = re.compile(r"(.+)\[(-?\d{1,18})\]", re.DOTALL)
 
 
@@ -71,10 +73,24 @@ def require_matching(
     return [name for name in dict.fromkeys(names) if name in chosen]
 
 
-def require_samples(pattern: str, places: Collection[tuple[str, str]], what: str) -> list[tuple[str, str]]:
-    """The pairs of a channel and a sample that [CHANNEL/]SAMPLE matches. No match is a usage error."""
+def require_samples(pattern: str, places: Collection[Place], what: str) -> list[Place]:
+    """The pairs of a channel and a sample that [CHANNEL/]SAMPLE matches. No match is a usage error.
+
+    Commas separate whole entries, as in SR/top,CR/wjets, or the names on either side of one slash.
+    """
     channels, samples = (dict.fromkeys(place[side] for place in places) for side in (0, 1))
-    front, _, back = ("", "", pattern) if pattern in samples else pattern.rpartition("/")
+    if named := set(matching(pattern, samples)):
+        return [place for place in places if place[1] in named]
+    pairs = pattern.split(",")
+    # In SR/top,wjets the channel holds for both samples, and in SR,CR/top the sample for both channels.
+    is_short = pattern.count("/") == 1 and ("/" in pairs[0] or bool(matching(pairs[0], channels)))
+    if len(pairs) > 1 and "/" in pattern and not is_short:
+        chosen = {place for each in pairs for place in require_samples(each.strip(), places, what)}
+        return [place for place in places if place in chosen]
+    # Either name may have a slash of its own, as W/Z+jets does.
+    splits = [(pattern[:at], pattern[at + 1 :]) for at, mark in enumerate(pattern) if mark == "/"]
+    sound = (each for each in splits if matching(each[0] or "*", channels) and matching(each[1], samples))
+    front, back = next(sound, splits[-1] if splits else ("", pattern))
     named = set(require_matching(back, samples, what))
     inside = set(require_matching(front or "*", channels, "channel"))
     if not (found := [place for place in places if place[0] in inside and place[1] in named]):

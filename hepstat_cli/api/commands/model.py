@@ -42,13 +42,21 @@ if TYPE_CHECKING:
 class SelectOptions(TypedDict, total=False):
     keep_channel: Annotated[Texts, Option("Keep only these channels.", "GLOB")]
     drop_channel: Annotated[Texts, Option("Drop these channels.", "GLOB")]
-    keep_sample: Annotated[Texts, Option("Keep only these samples.", "GLOB")]
-    drop_sample: Annotated[Texts, Option("Drop these samples.", "GLOB")]
+    keep_sample: Annotated[Texts, Option("Keep only these samples.", "[CHANNEL/]GLOB")]
+    drop_sample: Annotated[Texts, Option("Drop these samples.", "[CHANNEL/]GLOB")]
     keep_syst: Annotated[Texts, Option("Keep only these systematics, or this group.", "GLOB")]
-    drop_syst: Annotated[Texts, Option("Drop these systematics, or this group.", "GLOB")]
+    drop_syst: Annotated[
+        Texts,
+        Option("Drop these systematics or this group, on all samples or some.", "GLOB[:[CHANNEL/]SAMPLE]"),
+    ]
     rename_channel: Annotated[Texts, Option("Rename a channel.", "OLD=NEW")]
     rename_sample: Annotated[Texts, Option("Rename a sample.", "OLD=NEW")]
-    rename_syst: Annotated[Texts, Option("Rename any parameter. Two of one name are correlated.", "OLD=NEW")]
+    rename_syst: Annotated[
+        Texts,
+        Option(
+            "Rename any parameter, or decorrelate it. Two of one name are one.", "OLD[:[CHANNEL/]SAMPLE]=NEW"
+        ),
+    ]
 
 
 @section("Editing templates")

@@ -66,9 +66,15 @@ class ResponseOptions(TypedDict, total=False):
 @declare.section("Rates")
 class RateOptions(TypedDict, total=False):
     norm_syst: Annotated[
-        Texts, Option("A log-normal rate error: lumi=2% on all, or xsec:ttbar=+6%-4%.", "NAME[:SAMPLE]=10%")
+        Texts,
+        Option(
+            "A log-normal rate error: lumi=2% on all, xsec:ttbar=+6%-4%, or x:SR/ttbar=5%.",
+            "NAME[:SAMPLE]=10%",
+        ),
     ]
-    float: Annotated[Texts, Option("Free a sample's normalisation, as SAMPLE_norm.", "SAMPLE")]
+    float: Annotated[
+        Texts, Option("Free a normalisation, as NAME or SAMPLE_norm.", "[NAME:][CHANNEL/]SAMPLE")
+    ]
 
 
 @declare.section("HistFactory workspaces")

@@ -252,7 +252,10 @@ def split_systematic(text: str, form: str) -> tuple[str, list[str], str]:
 
 
 def _rate_error(text: str) -> tuple[str, list[str], NormSysData]:
-    name, samples, value = split_systematic(text, "NAME[:SAMPLE]=10%")
+    name, samples, value = split_systematic(text, "NAME[:[CHANNEL/]SAMPLE]=10%")
+    if any("/" in each for each in samples):
+        # As in SR,CR/top, a comma may stand between channels.
+        samples = [",".join(samples)]
     size, plain = parse_error(value), plain_signs(value)
     if not size.has_error:
         raise UsageError(f"{value!r} is not a relative error such as 10%, 0.1 or +6%-4%")

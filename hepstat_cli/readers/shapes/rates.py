@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from hepstat_cli.errors import UsageError, listed, option
+from hepstat_cli.errors import UsageError, in_option, option
 from hepstat_cli.likelihood.templates.interpolation import PolynomialRates
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.conventions import WIDE
 from hepstat_cli.spec.parametric import Component, ParametricModel
 from hepstat_cli.spec.workspace import NormSysData
 from hepstat_cli.syntax.formula import Formula
-from hepstat_cli.syntax.names import matching
+from hepstat_cli.syntax.names import require_samples
 
 
 def with_yield_error(
@@ -22,10 +22,11 @@ def with_yield_error(
     """With a log-normal factor on the yields that match, as a normsys is on a sample."""
     components = [each for channel in spec.channels for each in channel.components]
     place = option("norm_syst")
-    samples = list(dict.fromkeys(each.name for each in components if each.events))
-    if missing := [pattern for pattern in patterns if not matching(pattern, samples)]:
-        raise UsageError(f"no yield matches {missing[0]!r}", f"there are {listed(samples) or 'none'}", place)
-    chosen = {sample for pattern in patterns for sample in matching(pattern, samples)}
+    places = [
+        (channel.name, each.name) for channel in spec.channels for each in channel.components if each.events
+    ]
+    with in_option("norm_syst"):
+        chosen = {at for pattern in patterns for at in require_samples(pattern, places, "yield")}
     if "`" in name:
         raise UsageError(f"{name!r} cannot be a name in a formula", place=place)
     texts = [text for each in components for text in (each.events, *each.shape.formulas()) if text]
@@ -34,14 +35,16 @@ def with_yield_error(
     if not is_unit and any(name in Formula(text).names for text in texts):
         raise UsageError(f"{name!r} is already a parameter of another kind", "choose another name", place)
 
-    def extended(component: Component) -> Component:
-        if component.name not in chosen or component.events is None:
+    def extended(channel: str, component: Component) -> Component:
+        if (channel, component.name) not in chosen or component.events is None:
             return component
         if name in Formula(component.events).names:
             raise UsageError(f"shape {component.name!r} has {name!r} already", place=place)
         return replace(component, events=f"({component.events}) * {_factor(f'`{name}`', factors)}")
 
-    channels = [replace(each, components=list(map(extended, each.components))) for each in spec.channels]
+    channels = [
+        replace(each, components=[extended(each.name, c) for c in each.components]) for each in spec.channels
+    ]
     nuisance = Settings(name, [0.0], [WIDE], auxdata=[0.0], sigmas=[1.0], constraint="gaussian")
     return ParametricModel(spec.config if is_unit else spec.config.updated(nuisance), channels)
 
