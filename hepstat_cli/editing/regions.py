@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.errors import UsageError, listed
-from hepstat_cli.spec.config import Config
+from hepstat_cli.spec.config import Config, Settings
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec, kind_of
 from hepstat_cli.spec.regions import channels_of
 from hepstat_cli.spec.workspace import Channel, Workspace
-from hepstat_cli.syntax.names import matching
+from hepstat_cli.syntax.names import matching, split_index
 from hepstat_cli.syntax.regions import Region, parse_regions
 
 Marking = Literal["mask", "unmask", "blind"]
@@ -169,16 +169,21 @@ def _forgetting(before: ModelSpec, after: ModelSpec) -> ModelSpec:
     if untouched == was.keys():
         return after
 
+    now = {each.name: each.blinded for each in channels_of(after)}
+
+    def is_open(source: str) -> bool:
+        name, number = split_index(source)
+        return source in untouched or (name in now and number is not None and number not in (now[name] or ()))
+
     def forgetting(config: Config) -> Config:
-        told = {
-            each.name: each for each in config.parameters if not untouched.issuperset(each.from_data or ())
-        }
-        if needed := [name for name, each in told.items() if each.fixed or each.auxdata]:
-            raise UsageError(f"the value of {listed(needed, 4)} came from these data", "blind them first")
-        kept = [
-            replace(each, inits=None, from_data=None) if each.name in told else each
-            for each in config.parameters
-        ]
+        kept = []
+        for each in config.parameters:
+            if all(map(is_open, each.from_data or ())):
+                kept.append(each)
+            elif each.fixed or each.auxdata:
+                raise UsageError(f"the value of {each.name} came from these data", "blind them first")
+            elif (rest := replace(each, inits=None, from_data=None)) != Settings(each.name):
+                kept.append(rest)
         return replace(config, parameters=kept)
 
     if isinstance(after, SignalGrid):

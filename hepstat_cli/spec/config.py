@@ -40,7 +40,7 @@ class Settings(Spec, frozen=True):
     sigmas_below: list[float] | None = None
     # The bounds were asked for with --range, so they hold for limits and intervals too.
     firm: bool | None = None
-    # The channels from whose data its values were taken. Blinding any of them must not leave those values.
+    # The channels or bins from whose data its values were taken. Blinding any must not leave those values.
     from_data: tuple[str, ...] | None = None
 
 

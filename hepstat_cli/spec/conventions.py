@@ -1,5 +1,7 @@
 """What all models that hepstat builds have in common: default names, limits, and how errors are modelled."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from hepstat_cli.spec.config import Config, Settings
@@ -20,6 +22,16 @@ SMALLEST_YIELD, LARGEST_YIELD = 1e-50, 1e15
 def assemble(channels: list[Channel], observations: list[Observation], settings: list[Settings]) -> Workspace:
     """A workspace whose parameter of interest is `mu`."""
     return Workspace(channels, observations, [Measurement("measurement", Config(POI, settings))])
+
+
+def with_unread(workspace: Workspace, names: Collection[str]) -> Workspace:
+    """With these channels, whose data were not read, blinded. If no channel has data, it stays without."""
+    if not names or not workspace.observations:
+        return workspace
+    channels = [replace(c, blinded=list(range(c.bins))) if c.name in names else c for c in workspace.channels]
+    known = {each.name: each for each in workspace.observations}
+    observations = [known.get(each.name) or Observation(each.name, [0.0] * each.bins) for each in channels]
+    return replace(workspace, channels=channels, observations=observations)
 
 
 def log_normal(size: Quantity) -> NormSysData:

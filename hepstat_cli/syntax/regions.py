@@ -1,7 +1,7 @@
 """Parts of channels: CHANNEL, CHANNEL[BIN], CHANNEL[FROM:TO] in bins, or a window of an observable."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -29,6 +29,13 @@ def parse_regions(text: str, channels: Collection[str], observables: Collection[
     """The regions in a list with commas. A name that a channel has is never read as anything else."""
     parts = [text] if text in channels else [each.strip() for each in _COMMA.split(text)]
     return [_region(each, channels, observables) for each in parts]
+
+
+def whole_channels(patterns: Iterable[str], channels: Collection[str]) -> set[str]:
+    """The channels that some lists of regions name whole."""
+    regions = (each for text in patterns for each in parse_regions(text, channels))
+    whole = (each.channels for each in regions if each.bins is None and each.window is None)
+    return {name for pattern in whole for name in matching(pattern, channels)}
 
 
 def _region(text: str, channels: Collection[str], observables: Collection[str]) -> Region:

@@ -208,7 +208,8 @@ def _read_card(file: InputFile, options: ReadingOptions) -> ModelSpec:
         raise UsageError(f"${min(taken)} is not free to set", advice, option("keyword"))
     rules = parsed_each(options, "poi_map", partial(split_assignment, form="NAME=[CHANNEL/]PROCESS"))
     strengths = Strengths(rules, options["poi_per_signal"])
-    return read_datacard(file, options["mass"], keywords, strengths, needs_data=options["asimov"] is None)
+    needs_data, blinded = options["asimov"] is None, texts(options, "blind")
+    return read_datacard(file, options["mass"], keywords, strengths, needs_data, blinded)
 
 
 def _with_patches(values: Any, origin: str, options: ReadingOptions) -> ModelSpec:

@@ -21,7 +21,8 @@ def read_histograms(file: InputFile | None, options: ReadingOptions) -> Workspac
 def template_rules(options: ReadingOptions) -> TemplateRules:
     """What the options say about templates. Data that Asimov data replace may be weighted."""
     weighted = options["weighted_data"] or options["asimov"] is not None
-    return TemplateRules(not options["no_mc_stat"], options["variations"], weighted, options["no_totals"])
+    mc_stat, blind = not options["no_mc_stat"], texts(options, "blind")
+    return TemplateRules(mc_stat, options["variations"], weighted, options["no_totals"], blind)
 
 
 def template_model(file: InputFile | None, options: ReadingOptions, source: BinnedSource) -> Workspace:

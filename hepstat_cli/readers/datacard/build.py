@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from hepstat_cli.readers.datacard.words import line_fault
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.histogram import warn_of_flow
 from hepstat_cli.spec.config import FormulaConstraint
+from hepstat_cli.spec.conventions import with_unread
 from hepstat_cli.spec.workspace import Channel, Measurement, Observation, Workspace
 from hepstat_cli.syntax.formula import quoted
+from hepstat_cli.syntax.regions import whole_channels
 
 DATA = "data_obs"
 
@@ -29,17 +31,19 @@ def read_datacard(
     keywords: Mapping[str, str] | None = None,
     strengths: Strengths | None = None,
     needs_data: bool = True,
+    blinded: Sequence[str] = (),
 ) -> Workspace:
     """The model in a datacard. `keywords` fill patterns such as $WORD in the names of its shapes.
 
-    Unless it `needs_data`, a card that lacks some has none.
+    Unless it `needs_data`, a card that lacks some has none. Those of `blinded` channels are not read.
     """
     with located(file.name), np.errstate(all="ignore"):
         card = parse_card(file.text())
         shapes = Shapes(card, file, mass, keywords or {})
         assigned = (strengths or Strengths()).assign(card)
         processes = _processes(card, shapes, assigned)
-        observations = _observations(card, shapes, needs_data)
+        unread = whole_channels(blinded, card.channels)
+        observations = _observations(card, shapes, needs_data, unread)
         warn_of_flow(shapes.nominals)
         used = {m.name for found in processes.values() for each in found for m in each.sample.modifiers}
         config = card_config(card, used, list(dict.fromkeys(assigned.values())), mass)
@@ -51,10 +55,10 @@ def read_datacard(
         # autoMCStats counts events where Combine starts.
         starts |= {each.name: each.count + 1.0 for each in card.nuisances if each.kind == "gmN"}
         channels = [_channel(card, name, processes[name], starts) for name in card.channels]
-    for channel, observation in zip(channels, observations, strict=False):
+    for channel, observation in zip([c for c in channels if c.name not in unread], observations, strict=False):
         config = config.updated(*lifting_starts(channel, observation.data, card.signals))
     config = config.constrained(*(FormulaConstraint(quoted(name)) for name in card.penalties))
-    return Workspace(channels, observations, [Measurement("datacard", config)])
+    return with_unread(Workspace(channels, observations, [Measurement("datacard", config)]), unread)
 
 
 def _processes(card: Card, shapes: Shapes, strengths: dict[CardColumn, str]) -> dict[str, list[Process]]:
@@ -80,15 +84,15 @@ def _processes(card: Card, shapes: Shapes, strengths: dict[CardColumn, str]) -> 
     return processes
 
 
-def _observations(card: Card, shapes: Shapes, needs_data: bool) -> list[Observation]:
+def _observations(card: Card, shapes: Shapes, needs_data: bool, unread: set[str]) -> list[Observation]:
     """The data of every channel, or of none. A counting channel with the observation -1 is blind."""
-    counts = card.observed or {}
+    counts = {name: count for name, count in (card.observed or {}).items() if name not in unread}
     blind = [name for name, count in counts.items() if count == -1 and not shapes.has((name, DATA))]
     if not blind:
         return [_observation(card, shapes, name, count) for name, count in counts.items()]
     if needs_data and (len(blind) < len(counts) or any(shapes.source((name, DATA)) for name in blind)):
         cause = f"the observation is -1, and there is no histogram {DATA}, in {listed(blind)}"
-        advice = f"give the data, or add {option('asimov', 0)} for expected results"
+        advice = f"give the data, or for expected results add {option('blind', blind[0])} or {option('asimov', 0)}"
         raise line_fault(card.lines["observation"], cause, advice)
     return []
 

@@ -204,7 +204,8 @@ def lifting_starts(channel: spec.Channel, data: list[float], signals: list[str])
         return []
     largest = np.max([sample.data for sample in backgrounds], axis=0)
     empty = np.flatnonzero((largest <= 0) & (np.array(data) > 0))
-    return [Settings(f"{each.name}[{at}]", [1.0]) for at in empty for each in errors if each.data[at]]
+    lifted = ((each.name, at) for at in empty for each in errors if each.data[at])
+    return [Settings(f"{name}[{at}]", [1.0], from_data=(f"{channel.name}[{at}]",)) for name, at in lifted]
 
 
 def _events(total: Array, variance: Array) -> Array:

@@ -19,7 +19,7 @@ from hepstat_cli.readers.templates.doubts import (
 )
 from hepstat_cli.readers.templates.naming import Role, companions
 from hepstat_cli.spec.config import Settings
-from hepstat_cli.spec.conventions import ONLY_CHANNEL, POI, SMALLEST_YIELD, assemble
+from hepstat_cli.spec.conventions import ONLY_CHANNEL, POI, SMALLEST_YIELD, assemble, with_unread
 from hepstat_cli.spec.workspace import (
     Channel,
     HistoSys,
@@ -35,6 +35,7 @@ from hepstat_cli.spec.workspace import (
     Workspace,
 )
 from hepstat_cli.syntax.names import fold
+from hepstat_cli.syntax.regions import whole_channels
 
 # Differences below this fraction of a yield are rounding.
 _SAME = 1e-12
@@ -90,11 +91,12 @@ def build_workspace(found: Sequence[Templates], origin: str, rules: TemplateRule
     channels: dict[str, list[Templates]] = {}
     for each in found:
         channels.setdefault(each.channel, []).append(each)
+    unread = whole_channels(rules.blind, channels)
     for members in channels.values():
         histograms = aligned([each.nominal for each in members])
         members[:] = [replace(each, nominal=new) for each, new in zip(members, histograms, strict=True)]
     with located(origin):
-        _refuse_gaps(channels)
+        _refuse_gaps(channels, unread)
         if not rules.no_totals:
             refuse_summed_bins({k: {each.name: each.nominal for each in v} for k, v in channels.items()})
     built, observations, settings = [], [], list[Settings]()
@@ -109,7 +111,7 @@ def build_workspace(found: Sequence[Templates], origin: str, rules: TemplateRule
         built.append(Channel(name, modelled, shape.edges, shape.bin_labels()))
         observations += [Observation(name, each.nominal.values) for each in members if each.role == "data"]
     _warn(found, rules.mc_stat)
-    return assemble(built, observations, settings)
+    return with_unread(assemble(built, observations, settings), unread - {each.name for each in observations})
 
 
 def _read(parts: list[TemplatePart], names: list[str], rules: TemplateRules) -> list[Histogram]:
@@ -241,16 +243,18 @@ def _as_unweighted(part: Histogram) -> Histogram:
     return replace(part, variances=part.values)
 
 
-def _refuse_gaps(channels: dict[str, list[Templates]]) -> None:
+def _refuse_gaps(channels: dict[str, list[Templates]], unread: set[str]) -> None:
     blind = [name for name, members in channels.items() if all(each.role != "data" for each in members)]
     empty = [name for name, members in channels.items() if all(each.role == "data" for each in members)]
     if len(empty) == len(channels):
         shapes = f"{option('signal_shape')} and {option('background_shape')}"
         advice = f"add {option('signal')} and {option('background')}, or fit functions with {shapes}"
         raise InputError("there is no signal or background", advice)
-    if empty or 0 < len(blind) < len(channels):
-        name, cause = (empty[0], "data but no sample") if empty else (blind[0], "no data, but others do")
-        raise InputError(f"channel {name!r} has {cause}", f"add what it lacks, or {option('ignore', name)}")
+    lacking = [name for name in blind if name not in unread] if len(blind) < len(channels) else []
+    if empty or lacking:
+        name, cause = (empty[0], "data but no sample") if empty else (lacking[0], "no data, but others do")
+        advice = f"add what it lacks, or {option('ignore', name)}" + f" or {option('blind', name)}" * (not empty)
+        raise InputError(f"channel {name!r} has {cause}", advice)
 
 
 def _sample(sample: Templates, suffix: str, mc_stat: bool, settings: list[Settings]) -> Sample:

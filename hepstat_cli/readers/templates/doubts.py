@@ -20,6 +20,7 @@ class TemplateRules(Struct, frozen=True):
     variations: Literal["yields", "factors"] | None = None
     weighted_data: bool = False
     no_totals: bool = False
+    blind: Sequence[str] = ()
 
 
 def refuse_weighted(data: Histogram) -> None:
