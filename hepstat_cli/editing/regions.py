@@ -182,8 +182,10 @@ def _forgetting(before: ModelSpec, after: ModelSpec) -> ModelSpec:
                 kept.append(each)
             elif each.fixed or each.auxdata:
                 raise UsageError(f"the value of {each.name} came from these data", "blind them first")
-            elif (rest := replace(each, inits=None, from_data=None)) != Settings(each.name):
-                kept.append(rest)
+            elif split_index(each.name)[1] is None or replace(each, inits=None, from_data=None) != Settings(
+                each.name
+            ):
+                kept.append(replace(each, inits=None, from_data=()))
         return replace(config, parameters=kept)
 
     if isinstance(after, SignalGrid):

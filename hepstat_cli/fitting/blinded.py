@@ -36,14 +36,24 @@ def expecting(compiled: Likelihood, values: Mapping[str, float]) -> ModelSpec:
         journal.repeat(notes.caveats)
         x = best.x.copy()
         if flat := listed(compress(names, best.covariance.degenerate & ~best.idle)):
-            cause = f"the data that are not blinded do not determine {flat}, which the expectation needs"
-            raise UsageError(cause, f"give a value with {option('fix', 'NAME=VALUE')}")
+            raise _undetermined(flat)
     x = np.array([values.get(*each) for each in zip(names, x.tolist(), strict=True)])
     unfitted &= [name not in values for name in names]
     unknown, spec = unfitted & model.parameters.guessed, compiled.regions.spec
-    if assumed := listed(compress(names, unfitted & ~unknown & _in_background(spec, model, strengths))):
-        journal.warn("nominal-assumed", f"no open data determine {assumed}, so the nominal value is expected")
+    assumed = list(compress(names, unfitted & ~unknown & _in_background(spec, model, strengths)))
+    for each in spec.config.parameters:
+        if each.name in assumed and each.from_data == () and not each.inits:
+            raise _undetermined(each.name)
+    if assumed:
+        journal.warn(
+            "nominal-assumed", f"no open data determine {listed(assumed)}, so the nominal value is expected"
+        )
     return at_point(spec, model, x, unknown, is_free & ~strengths)
+
+
+def _undetermined(names: str) -> UsageError:
+    cause = f"no open data determine {names}, which the expectation needs"
+    return UsageError(cause, f"give a value with {option('fix', 'NAME=VALUE')}")
 
 
 def _in_background(spec: ModelSpec, model: Likelihood, strengths: Mask) -> Mask:

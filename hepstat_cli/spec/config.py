@@ -41,6 +41,7 @@ class Settings(Spec, frozen=True):
     # The bounds were asked for with --range, so they hold for limits and intervals too.
     firm: bool | None = None
     # The channels or bins from whose data its values were taken. Blinding any must not leave those values.
+    # It is empty once they are gone: without `inits`, the parameter then has no nominal value.
     from_data: tuple[str, ...] | None = None
 
 

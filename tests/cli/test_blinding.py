@@ -64,7 +64,14 @@ def of_datacard(secret):
     histograms = {"a/data_obs": [110, 95], "a/s": [0.1, 0.1], "a/b": [100, 100]}
     histograms |= {"b/data_obs": [300 + secret, secret], "b/s": [30, 5], "b/b": ([300, 0], [30, 4])}
     write_root("h.root", histograms)
-    lines = ["imax *", "jmax *", "kmax *", "shapes * * h.root $CHANNEL/$PROCESS", "bin a b", "observation -1 -1"]
+    lines = [
+        "imax *",
+        "jmax *",
+        "kmax *",
+        "shapes * * h.root $CHANNEL/$PROCESS",
+        "bin a b",
+        "observation -1 -1",
+    ]
     lines += ["bin a a b b", "process s b s b", "process 0 1 0 1", "rate -1 -1 -1 -1", "x lnN - 1.1 - 1.1"]
     Path("card.txt").write_text("\n".join([*lines, "* autoMCStats 0"]))
     return ["card.txt"], {"blind": "b[:]"}
@@ -92,8 +99,15 @@ def of_events(secret):
 
 
 def of_two_observables(secret):
-    shapes = {"signal_shape": "gauss(of=m, mean=125, sigma=2) * flat(of=t)", "background_shape": "exp(of=m) * flat(of=t)"}
-    return [events(secret)], shapes | {"observable": ["m", "t"], "window": ["m=100:160", "t=0:1"], "blind": "m=120:130"}
+    shapes = {
+        "signal_shape": "gauss(of=m, mean=125, sigma=2) * flat(of=t)",
+        "background_shape": "exp(of=m) * flat(of=t)",
+    }
+    return [events(secret)], shapes | {
+        "observable": ["m", "t"],
+        "window": ["m=100:160", "t=0:1"],
+        "blind": "m=120:130",
+    }
 
 
 def of_points(secret):
@@ -122,7 +136,7 @@ OTHERS = [
     ("limit", {"toys": 100, "at": 1}),
     ("limit", {"method": "bayes"}),
     ("belt", {"toys": 100}),
-    ("lee", {"bumps": True}),
+    ("lee", {"method": "bump-hunter"}),
     ("model", {"to": "pyhf"}),
     ("model", {"to": "pyhf", "asimov": 0}),
     ("model", {"rename_syst": "jes=other"}),
@@ -151,7 +165,9 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::hepstat_cli.journal.HepstatWarning")
-@pytest.mark.parametrize(("kind", "jobs"), [(of_workspace, COMMON + OTHERS), *((kind, COMMON) for kind in KINDS)])
+@pytest.mark.parametrize(
+    ("kind", "jobs"), [(of_workspace, COMMON + OTHERS), *((kind, COMMON) for kind in KINDS)]
+)
 def test_no_command_tells_of_blinded_data(kind, jobs):
     seen, unblinded = [], []
     for secret in (0, 57):

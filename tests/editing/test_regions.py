@@ -96,7 +96,10 @@ def test_a_direction_that_the_fitted_data_leave_flat_has_no_prediction():
 )
 def test_masking_a_channel_is_dropping_it(command, options):
     dropped = run("model", search(), drop_channel="VR")
-    one, other = (run(command, *model, **options, **more) for model, more in (([dropped], {}), ([search()], {"mask": "VR"})))
+    one, other = (
+        run(command, *model, **options, **more)
+        for model, more in (([dropped], {}), ([search()], {"mask": "VR"}))
+    )
     assert result(one, command) == result(other, command)
 
 
@@ -133,7 +136,8 @@ def test_the_spellings_of_a_region(pattern, wanted):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "message"), [("XR", "no channel matches"), ("SR[2]", "holds no bin"), ("SR=1:2", "has no axis")]
+    ("pattern", "message"),
+    [("XR", "no channel matches"), ("SR[2]", "holds no bin"), ("SR=1:2", "has no axis")],
 )
 def test_a_region_that_is_not_there(pattern, message):
     with pytest.raises(HepstatError, match=message):
@@ -146,7 +150,9 @@ def test_expected_results_use_the_fit_to_the_open_data():
     options = {"mask": "VR", "method": "asymptotic"}
     found = result(run("limit", search(), blind="SR", **options), "limit")
     assert found["observed"] is None
-    assert found["expected"] == pytest.approx(result(run("limit", by_hand, **options), "limit")["expected"], 1e-4)
+    assert found["expected"] == pytest.approx(
+        result(run("limit", by_hand, **options), "limit")["expected"], 1e-4
+    )
     with_signal = result(run("significance", search(in_sr=(25.0, 12.0)), **options), "significance")["z"]
     found = result(run("significance", search(), blind="SR", **options), "significance")
     assert (found["z"], found["expected_z"]) == (None, pytest.approx(with_signal, 1e-4))
@@ -177,9 +183,13 @@ def test_fixing_at_the_fit_leaves_the_statistical_error():
     free = result(fit, "fit")["parameters"]
     for names in (["theory", "k"], ["systematics", "k"], "[ek]*"):
         frozen = result(run("fit", fit, fix=names), "fit")["parameters"]
-        assert {n: p["value"] for n, p in frozen.items()} == pytest.approx({n: p["value"] for n, p in free.items()}, 1e-4)
+        assert {n: p["value"] for n, p in frozen.items()} == pytest.approx(
+            {n: p["value"] for n, p in free.items()}, 1e-4
+        )
     means = np.array(yields(fit, "SR")["total"]["postfit"]["bins"])
-    assert frozen["mu"]["error"] == pytest.approx((np.array([31, 9]) @ np.square([1, 6] / means)) ** -0.5, 1e-3)
+    assert frozen["mu"]["error"] == pytest.approx(
+        (np.array([31, 9]) @ np.square([1, 6] / means)) ** -0.5, 1e-3
+    )
     with pytest.raises(HepstatError, match="has no lumi"):
         run("fit", fit, norm_syst="lumi=2%", fix="lumi")
 
@@ -190,7 +200,9 @@ def test_postfit_asimov_data_are_fitted_perfectly_at_the_fitted_nuisances(seed):
     before = result(run("fit", workspace), "fit")["parameters"]
     after = result(run("fit", workspace, asimov=2, postfit=True), "fit")
     wanted = {name: each["value"] for name, each in before.items()} | {"mu": 2}
-    assert {name: each["value"] for name, each in after["parameters"].items()} == pytest.approx(wanted, abs=1e-4)
+    assert {name: each["value"] for name, each in after["parameters"].items()} == pytest.approx(
+        wanted, abs=1e-4
+    )
     assert after["goodness_of_fit"]["chi2"] == pytest.approx(0, abs=1e-6)
 
 
@@ -204,7 +216,9 @@ def test_a_masked_window_keeps_the_meaning_of_the_yields(stored, window):
 
     def wanted(s, b, k):
         def below(x):
-            return s * stats.norm.cdf(x, 125, 2) + b * math.exp(100 * k) * np.expm1(k * (x - 100)) / (math.exp(160 * k) - math.exp(100 * k))
+            return s * stats.norm.cdf(x, 125, 2) + b * math.exp(100 * k) * np.expm1(k * (x - 100)) / (
+                math.exp(160 * k) - math.exp(100 * k)
+            )
 
         if stored is as_counts:
             edges = np.array(stored(values).observables[0].edges)
@@ -214,8 +228,12 @@ def test_a_masked_window_keeps_the_meaning_of_the_yields(stored, window):
         return s + b - below(window[1]) + below(window[0]) - np.log(density).sum()
 
     points = (40.0, 500.0, -0.02), (70.0, 650.0, -0.04)
-    rows = [model.parameters.start_at({"signal_yield": s, "background_yield": b, slope: k}) for s, b, k in points]
-    assert np.diff(model.nll(np.array(rows), model.observed)) == pytest.approx(wanted(*points[1]) - wanted(*points[0]), 1e-5)
+    rows = [
+        model.parameters.start_at({"signal_yield": s, "background_yield": b, slope: k}) for s, b, k in points
+    ]
+    assert np.diff(model.nll(np.array(rows), model.observed)) == pytest.approx(
+        wanted(*points[1]) - wanted(*points[0]), 1e-5
+    )
 
 
 def test_a_blinded_window_expects_what_its_sidebands_fit():
@@ -233,7 +251,9 @@ def test_masked_points_leave_the_line_through_the_others():
     (b, a), covariance = np.polyfit(x, y, 1, w=1 / errors, cov="unscaled")
     (found,) = result(document, "fit")["yields"]
     assert found["total"]["postfit"]["bins"][2] == pytest.approx(a + 3 * b, 1e-5)
-    assert found["total"]["postfit"]["bin_errors"][2] == pytest.approx(math.sqrt([3, 1] @ covariance @ [3, 1]), 1e-4)
+    assert found["total"]["postfit"]["bin_errors"][2] == pytest.approx(
+        math.sqrt([3, 1] @ covariance @ [3, 1]), 1e-4
+    )
     assert (found["unfitted"], result(document, "fit")["goodness_of_fit"]["dof"]) == ([2], 2)
 
 
@@ -242,7 +262,14 @@ PLACES = [(channel, name) for channel in ("SR", "CR") for name in ("top", "W/Z")
 
 @pytest.mark.parametrize(
     ("pattern", "wanted"),
-    [("W/Z", [1, 3]), ("SR/W/Z", [1]), ("SR,CR/top", [0, 2]), ("SR/top,CR/W/Z", [0, 3]), ("C*/*", [2, 3]), ("top,SR/W*", [0, 1, 2])],
+    [
+        ("W/Z", [1, 3]),
+        ("SR/W/Z", [1]),
+        ("SR,CR/top", [0, 2]),
+        ("SR/top,CR/W/Z", [0, 3]),
+        ("C*/*", [2, 3]),
+        ("top,SR/W*", [0, 1, 2]),
+    ],
 )
 def test_the_spellings_of_samples_in_channels(pattern, wanted):
     assert require_samples(pattern, PLACES, "sample") == [PLACES[k] for k in wanted]
@@ -261,13 +288,20 @@ def test_edits_by_region():
     }
     settings = [{"name": "extrapolation", "bounds": [[-2, 2]]}]
     model = spec(search(parameters=settings, groups={"theory": ["extrapolation"]}))
-    dropped = ModelEdits(systematics=Selection(drop=["theory:VR/*"]), samples=Selection(drop=["SR/signal"])).apply(model)
+    dropped = ModelEdits(
+        systematics=Selection(drop=["theory:VR/*"]), samples=Selection(drop=["SR/signal"])
+    ).apply(model)
     assert modifiers(dropped) == {"CR": ["k"], "VR": ["k"], "SR": ["k", "extrapolation"]}
     assert (dropped.config, len(dropped.channels[2].samples)) == (model.config, 1)
     split = ModelEdits(new_parameters={"extrapolation:SR/top": "own"}).apply(model)
     assert modifiers(split)["VR"] + modifiers(split)["SR"] == ["k", "extrapolation", "k", "own"]
-    assert (split.config.settings("own").bounds, split.config.groups) == ([(-2, 2)], {"theory": ["extrapolation", "own"]})
-    assert modifiers(ModelEdits(new_parameters={"own:SR/*": "extrapolation"}).apply(split)) == modifiers(model)
+    assert (split.config.settings("own").bounds, split.config.groups) == (
+        [(-2, 2)],
+        {"theory": ["extrapolation", "own"]},
+    )
+    assert modifiers(ModelEdits(new_parameters={"own:SR/*": "extrapolation"}).apply(split)) == modifiers(
+        model
+    )
     with pytest.raises(HepstatError, match="does not act on 'CR/top'"):
         ModelEdits(systematics=Selection(drop=["extrapolation:CR/top"])).apply(model)
 

@@ -105,7 +105,6 @@ def with_asimov_data(
     document: Document, values: dict[str, float], postfit: bool = False, piped: Document | None = None
 ) -> Document:
     """With the data expected at `values`. With `postfit`, other parameters are at their fit."""
-    from hepstat_cli.api.inputs.regions import without_telling_warnings
     from hepstat_cli.fitting.asimov import with_expected_data
 
     with located(document.origin):
@@ -121,8 +120,7 @@ def with_asimov_data(
         else:
             spec = with_expected_data(document.spec, values)
     # The earlier warnings go too, since they may tell of the data.
-    bare = Document(provenance=document.provenance, model=spec, asimov=True, origin=document.origin)
-    return without_telling_warnings(bare)
+    return Document(provenance=document.provenance, model=spec, asimov=True, origin=document.origin)
 
 
 def chosen_pois(patterns: Iterable[str], names: Collection[str]) -> list[str]:

@@ -11,7 +11,7 @@ from hepstat_cli.errors import UsageError, in_option, located
 from hepstat_cli.syntax.quantities import parse_number
 
 # The warnings from reading that may tell of the data.
-_TELLING = {"flow-bins", "empty-window", "several-entries", "empty-sample", "same-counts"}
+_TELLING = {"flow-bins", "empty-window", "empty-sample", "outside-range", "same-counts"}
 
 
 def with_regions(document: Document, options: RegionOptions) -> Document:

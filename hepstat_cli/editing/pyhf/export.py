@@ -110,7 +110,7 @@ def _plain_settings(workspace: Workspace) -> list[Settings]:
 def _for_later(settings: Settings) -> Settings:
     is_bounded = all(end is not None for ends in settings.bounds or () for end in ends)
     bounds = settings.bounds if is_bounded else None
-    return replace(settings, bounds=bounds, constraint=None, sigmas_below=None, firm=None)
+    return replace(settings, bounds=bounds, constraint=None, sigmas_below=None, firm=None, from_data=None)
 
 
 def _room(likelihood: Likelihood, numbers: Index) -> Array:

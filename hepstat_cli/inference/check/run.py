@@ -11,6 +11,7 @@ from hepstat_cli.document.results.check import Agreement, CheckResult, Finding
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.best_fit import best_fit
 from hepstat_cli.fitting.initialise import initialise
+from hepstat_cli.fitting.regions import signal_strengths, started, without_signal
 from hepstat_cli.inference.check.agreement import check_agreement, check_nuisances, compare_slices
 from hepstat_cli.inference.check.findings import finding, summarised
 from hepstat_cli.inference.check.structure import check_counts, check_degeneracy, check_poi
@@ -21,6 +22,7 @@ from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.spec.joint import parts_of
 from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.spec.regions import awaits_data
 from hepstat_cli.spec.slices import SlicedCounts
 from hepstat_cli.spec.workspace import Workspace
 
@@ -49,7 +51,9 @@ def check_model(
     everything: bool = False,
 ) -> CheckResult:
     """`caveats` are the warnings from reading the model. Unless `everything`, long lists are cut short."""
-    likelihood = initialise(compile_model(spec))
+    likelihood = seen = initialise(compiled := compile_model(spec))
+    if awaits_data(spec) and compiled.samples():
+        seen = without_signal(seen := started(compiled), signal_strengths(seen))
     read = [each for each in dict.fromkeys(caveats) if each.code in _FROM_READING]
     findings = [replace(finding("warning", c.code, c.cause), where=c.place or "the input") for c in read]
     comparisons = []
@@ -58,7 +62,7 @@ def check_model(
         if sliced and not likelihood.parameters.pois:
             # A comparison of data with simulation needs no signal.
             findings = [each for each in findings if each.code != "idle-poi"]
-        agreement = _after_fit(likelihood, findings, fit)
+        agreement = _after_fit(likelihood, seen, findings, fit)
         for counts in sliced:
             comparison, found = compare_slices(counts)
             comparisons.append(comparison)
@@ -81,8 +85,10 @@ def _before_fit(spec: ModelSpec, likelihood: Likelihood) -> list[Finding]:
     return findings
 
 
-def _after_fit(likelihood: Likelihood, findings: list[Finding], fit: bool) -> list[Agreement]:
-    """Add what needs a fit, to the data or to the model's own expectation."""
+def _after_fit(
+    likelihood: Likelihood, seen: Likelihood, findings: list[Finding], fit: bool
+) -> list[Agreement]:
+    """Add what needs a fit, to the model's own expectation or to the data. `seen` has those not blinded."""
     codes = {each.code for each in findings}
     if "undefined-prediction" in codes:
         return []
@@ -90,15 +96,15 @@ def _after_fit(likelihood: Likelihood, findings: list[Finding], fit: bool) -> li
     agreement: list[Agreement] = []
 
     def fit_data() -> Iterable[Finding]:
-        opened = with_bounds_for(likelihood, "opened", *parameters.pois)
+        opened = with_bounds_for(seen, "opened", *parameters.pois)
         best = best_fit(opened, opened.observed)
         # A factor fitted to zero would hide the parameters that it multiplies.
-        point[:] = np.where(best.at_bound, point, best.x)
+        point[:] = np.where(best.at_bound | (best.held & ~parameters.fixed), point, best.x)
         channels, disagreements = check_agreement(best)
         agreement.extend(channels)
         return [*check_nuisances(best), *disagreements]
 
-    if fit and likelihood.has_data and not codes.intersection(_UNFIT):
+    if fit and seen.has_data and not codes.intersection(_UNFIT):
         findings += _fitting(fit_data, "the data")
     findings += check_degeneracy(likelihood, point)
     if {each.code for each in findings if each.severity == "error"} <= _HARMLESS:

@@ -55,7 +55,9 @@ def read_datacard(
         # autoMCStats counts events where Combine starts.
         starts |= {each.name: each.count + 1.0 for each in card.nuisances if each.kind == "gmN"}
         channels = [_channel(card, name, processes[name], starts) for name in card.channels]
-    for channel, observation in zip([c for c in channels if c.name not in unread], observations, strict=False):
+    for channel, observation in zip(
+        [c for c in channels if c.name not in unread], observations, strict=False
+    ):
         config = config.updated(*lifting_starts(channel, observation.data, card.signals))
     config = config.constrained(*(FormulaConstraint(quoted(name)) for name in card.penalties))
     return with_unread(Workspace(channels, observations, [Measurement("datacard", config)]), unread)
@@ -92,7 +94,9 @@ def _observations(card: Card, shapes: Shapes, needs_data: bool, unread: set[str]
         return [_observation(card, shapes, name, count) for name, count in counts.items()]
     if needs_data and (len(blind) < len(counts) or any(shapes.source((name, DATA)) for name in blind)):
         cause = f"the observation is -1, and there is no histogram {DATA}, in {listed(blind)}"
-        advice = f"give the data, or for expected results add {option('blind', blind[0])} or {option('asimov', 0)}"
+        advice = (
+            f"give the data, or for expected results add {option('blind', blind[0])} or {option('asimov', 0)}"
+        )
         raise line_fault(card.lines["observation"], cause, advice)
     return []
 

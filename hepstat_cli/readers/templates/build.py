@@ -253,7 +253,9 @@ def _refuse_gaps(channels: dict[str, list[Templates]], unread: set[str]) -> None
     lacking = [name for name in blind if name not in unread] if len(blind) < len(channels) else []
     if empty or lacking:
         name, cause = (empty[0], "data but no sample") if empty else (lacking[0], "no data, but others do")
-        advice = f"add what it lacks, or {option('ignore', name)}" + f" or {option('blind', name)}" * (not empty)
+        advice = f"add what it lacks, or {option('ignore', name)}" + f" or {option('blind', name)}" * (
+            not empty
+        )
         raise InputError(f"channel {name!r} has {cause}", advice)
 
 
