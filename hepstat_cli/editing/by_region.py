@@ -103,17 +103,16 @@ def _split_off(model: parts.Editable, old: str, new: str, places: Collection[Pla
 
 def _names_at(model: parts.Editable, places: Collection[Place]) -> list[str]:
     """The names in the modifiers or the formulas of some samples."""
-    names, places = list[str](), set(places)
-    for channel in model.channels:
-        for sample in parts.samples_of(channel):
-            if (channel.name, sample.name) not in places:
-                continue
-            if isinstance(sample, Sample):
-                names += [name for each in sample.modifiers for name in names_in(each)]
-            else:
-                texts = filter(None, (sample.events, *sample.shape.formulas()))
-                names += [name for text in texts for name in parts.formula_names(text)]
-    return list(dict.fromkeys(names))
+    chosen = set(places)
+    samples = (each for c in model.channels for each in parts.samples_of(c) if (c.name, each.name) in chosen)
+    return list(dict.fromkeys(name for each in samples for name in _names_in(each)))
+
+
+def _names_in(sample: Sample | Component) -> list[str]:
+    if isinstance(sample, Sample):
+        return [name for each in sample.modifiers for name in names_in(each)]
+    texts = filter(None, (sample.events, *sample.shape.formulas()))
+    return [name for text in texts for name in parts.formula_names(text)]
 
 
 def _behind(name: str, derived: Mapping[str, str]) -> set[str]:

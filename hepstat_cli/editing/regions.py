@@ -14,7 +14,7 @@ from hepstat_cli.spec.model import ModelSpec, kind_of
 from hepstat_cli.spec.regions import channels_of
 from hepstat_cli.spec.workspace import Channel, Workspace
 from hepstat_cli.syntax.names import matching, split_index
-from hepstat_cli.syntax.regions import Region, parse_regions
+from hepstat_cli.syntax.regions import ChannelPart, parse_regions
 
 Marking = Literal["mask", "unmask", "blind"]
 
@@ -124,7 +124,7 @@ def _on_parts(spec: ModelSpec, edit: Callable[[Any], Any]) -> ModelSpec:
     return JointModel.of(spec.config, list(map(edit, parts_of(spec))))
 
 
-def _bins_in(channel: Channel, region: Region, matched: Sequence[str]) -> Sequence[int]:
+def _bins_in(channel: Channel, region: ChannelPart, matched: Sequence[str]) -> Sequence[int]:
     """A window takes every bin that it reaches into. A name that no channel has may be a bin's label."""
     every = range(channel.bins)
     if not matched:

@@ -10,10 +10,10 @@ from hepstat_cli.likelihood.shapes.hidden import merged_stretches, without_data
 from hepstat_cli.likelihood.shapes.validate import checked_windows
 from hepstat_cli.spec.parametric import ChannelData, CountData, ParametricChannel, PointData, conditions_of
 from hepstat_cli.syntax.ranges import Window, gaps_in, overlap, union
-from hepstat_cli.syntax.regions import Region
+from hepstat_cli.syntax.regions import ChannelPart
 
 
-def stretches_in(channel: ParametricChannel, region: Region) -> dict[str, Window]:
+def stretches_in(channel: ParametricChannel, region: ChannelPart) -> dict[str, Window]:
     """What a region covers of the channel, by observable. A window takes every bin that it reaches into."""
     windows = checked_windows(channel.data, channel.blinded)
     name = region.observable or next(iter(windows))

@@ -15,7 +15,7 @@ _WINDOW = re.compile(rf"(?:(.+?)[=:])??({_END}:{_END}(?:,{_END}:{_END})*)", re.D
 _COMMA = re.compile(rf",(?![^\[]*\])(?!{_END}:{_END}(?:,|$))")
 
 
-class Region(Struct, frozen=True):
+class ChannelPart(Struct, frozen=True):
     """The channels that match a glob: whole, or some `bins` of each, or a `window` of an `observable`."""
 
     text: str
@@ -25,7 +25,9 @@ class Region(Struct, frozen=True):
     observable: str = ""
 
 
-def parse_regions(text: str, channels: Collection[str], observables: Collection[str] = ()) -> list[Region]:
+def parse_regions(
+    text: str, channels: Collection[str], observables: Collection[str] = ()
+) -> list[ChannelPart]:
     """The regions in a list with commas. A name that a channel has is never read as anything else."""
     parts = [text] if text in channels else [each.strip() for each in _COMMA.split(text)]
     return [_region(each, channels, observables) for each in parts]
@@ -38,18 +40,18 @@ def whole_channels(patterns: Iterable[str], channels: Collection[str]) -> set[st
     return {name for pattern in whole for name in matching(pattern, channels)}
 
 
-def _region(text: str, channels: Collection[str], observables: Collection[str]) -> Region:
+def _region(text: str, channels: Collection[str], observables: Collection[str]) -> ChannelPart:
     if text in channels:
-        return Region(text, text)
+        return ChannelPart(text, text)
     # Without a channel before them, brackets are a glob's, as in SR[12] for SR1 and SR2.
     if (match := _BINS.fullmatch(text)) and (match[2] or match[3]) and matching(match[1] or "*", channels):
         first, last = (None if end is None else int(end) for end in (match[2], match[4]))
         bins = slice(first, last) if match[3] or first is None else slice(first, first + 1 or None)
-        return Region(text, match[1] or "*", bins)
+        return ChannelPart(text, match[1] or "*", bins)
     if match := _WINDOW.fullmatch(text):
         front = (match[1] or "").strip()
         channel, _, observable = ("", "", front) if front in observables else front.rpartition(":")
         if observable not in observables:
             channel, observable = front, ""
-        return Region(text, channel or "*", window=parse_window(match[2]), observable=observable)
-    return Region(text, text)
+        return ChannelPart(text, channel or "*", window=parse_window(match[2]), observable=observable)
+    return ChannelPart(text, text)

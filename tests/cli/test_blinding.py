@@ -136,7 +136,7 @@ OTHERS = [
     ("limit", {"toys": 100, "at": 1}),
     ("limit", {"method": "bayes"}),
     ("belt", {"toys": 100}),
-    ("lee", {"method": "bump-hunter"}),
+    ("lee", {"method": "bumphunter"}),
     ("model", {"to": "pyhf"}),
     ("model", {"to": "pyhf", "asimov": 0}),
     ("model", {"rename_syst": "jes=other"}),

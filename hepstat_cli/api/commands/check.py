@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from hepstat_cli import journal
-from hepstat_cli.api.inputs.options import ReadingOptions, RegionOptions, ignored, sample_texts
+from hepstat_cli.api.inputs.options import MaskOptions, ReadingOptions, ignored, sample_texts
 from hepstat_cli.api.inputs.source import main_input, read_file, read_model
 from hepstat_cli.api.options.access import parsed_each, refuse
 from hepstat_cli.api.options.declare import NumberLists, Option, section
@@ -71,7 +71,7 @@ def _read(inputs: Inputs, options: CheckOptions) -> "tuple[Document, list[Sliced
     if options["observable"] is None or not edges:
         advice = f"give them with {option('observable')} and {option('bins')}"
         raise UsageError(f"{option('slices')} applies to events", advice)
-    refuse(options, ("asimov", RegionOptions), f"with {option('slices')}, which shows the observed data")
+    refuse(options, ("asimov", MaskOptions), f"with {option('slices')}, which shows the observed data")
     slicings, file = parsed_each(options, "slices", slicing), main_input(inputs, options)
     document = read_file(file, options)
     choice, binning = Choice(*sample_texts(options), ignored(options)), binning_of(options, edges)

@@ -112,7 +112,7 @@ def _marked(
         with _blaming(above):
             spec = regions.blinded_above(spec, parse_ratio(above))
     early = ("blind", () if _hides_later(options) else "blind_above")
-    spec = with_regions(Document(model=spec), without(options, reading.RegionOptions, but=early)).spec
+    spec = with_regions(Document(model=spec), without(options, reading.MaskOptions, but=early)).spec
     if isinstance(spec, SignalGrid):
         return [spec.workspace(each) for each in spec.points]
     return [cast(Workspace, spec)]
@@ -144,7 +144,7 @@ def _needs_no_data(options: reading.ReadingOptions) -> bool:
 
 def _hides_later(options: reading.ReadingOptions) -> bool:
     """Whether the command hides data in a way that is known only once the model has been edited."""
-    changes = given(options, (reading.ParameterOptions, "signals"), but=reading.RegionOptions)
+    changes = given(options, (reading.ParameterOptions, "signals"), but=reading.MaskOptions)
     return bool(withheld(options, _HIDING) or "asimov" in options or ("blind_above" in options and changes))
 
 

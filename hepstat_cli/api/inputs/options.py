@@ -162,7 +162,7 @@ class ShapeOptions(TypedDict, total=False):
 
 
 @declare.section("Regions")
-class RegionOptions(TypedDict, total=False):
+class MaskOptions(TypedDict, total=False):
     mask: Annotated[
         Texts,
         Option("Predict these channels, bins (SR[3:5]) or windows (120:130), but do not fit them.", "GLOB"),
@@ -173,7 +173,7 @@ class RegionOptions(TypedDict, total=False):
 
 
 @declare.section("Parameters")
-class ParameterOptions(RegionOptions, total=False):
+class ParameterOptions(MaskOptions, total=False):
     poi: Annotated[Texts, Option("A parameter of interest or a glob of them, or 'none'.", "NAME")]
     fix: Annotated[Texts, Option("Fix a parameter, glob or group; NAME alone, at its fit.", "NAME=VALUE")]
     fix_from: Annotated[Texts, Option("Fix parameters where a stored fit has them.", "FILE:NAMES")]

@@ -8,10 +8,10 @@ from typing import TypeVar, cast
 
 from hepstat_cli import journal
 from hepstat_cli.api.inputs.options import (
+    MaskOptions,
     ParameterOptions,
     RateOptions,
     ReadingOptions,
-    RegionOptions,
     SignalOptions,
 )
 from hepstat_cli.api.options.access import (
@@ -71,7 +71,7 @@ def with_parameters(document: Document, options: ParameterOptions, piped: Docume
         from hepstat_cli.api.inputs.earlier_fits import with_earlier_fits
 
         document = document.with_spec(with_earlier_fits(document.spec, options))
-    if given(options, ParameterOptions, but=(RegionOptions, "asimov", "postfit")):
+    if given(options, ParameterOptions, but=(MaskOptions, "asimov", "postfit")):
         with located(document.origin):
             names = parameters_of(document.spec).names
         fixing = partial(_fixed, document.spec, piped, cast("str | None", dict(options).get("point")))
@@ -85,7 +85,7 @@ def with_parameters(document: Document, options: ParameterOptions, piped: Docume
 
             config = regularised(config, options["regularise"])
         document = document.with_spec(document.spec.with_config(config))
-    if given(options, RegionOptions):
+    if given(options, MaskOptions):
         from hepstat_cli.api.inputs.regions import with_regions
 
         document = with_regions(document, options)

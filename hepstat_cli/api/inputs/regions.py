@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from hepstat_cli import journal
-from hepstat_cli.api.inputs.options import RegionOptions
+from hepstat_cli.api.inputs.options import MaskOptions
 from hepstat_cli.api.options.access import given, parsed, texts
 from hepstat_cli.document import Document
 from hepstat_cli.editing.regions import blinded, blinded_above, with_masks, without_masks
@@ -14,7 +14,7 @@ from hepstat_cli.syntax.quantities import parse_number
 _TELLING = {"flow-bins", "empty-window", "empty-sample", "outside-range", "same-counts"}
 
 
-def with_regions(document: Document, options: RegionOptions) -> Document:
+def with_regions(document: Document, options: MaskOptions) -> Document:
     """The document with masks lifted, then set, and then without its blinded data."""
     spec = document.spec
     for keyword, edit in (("unmask", without_masks), ("mask", with_masks), ("blind", blinded)):
