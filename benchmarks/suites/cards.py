@@ -1,6 +1,8 @@
 """Datacards, HistFactory XML, model edits and the export to pyhf."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import uproot
@@ -22,7 +24,8 @@ PROCESSES = ["signal", "top", "wjets", "diboson"]
 SYSTEMATICS = 15
 BINS = 20
 EDITS = "--drop-syst rate_0 --rebin auto --smooth '*' --symmetrise '*' --prune 0.5% --rename-sample top=tt"
-READ_ALL = "import sys, uproot; [h.values() for h in uproot.open(sys.argv[1]).values()]"
+READ_ALL = 'import sys, uproot; [h.values() for h in uproot.open(sys.argv[1]).values(filter_classname="TH*")]'
+MASSES = "90,100,110,120,130,140,160,180,200,250,350,400"
 
 
 def write_histograms(bench: Bench, channels: int) -> str:
@@ -92,12 +95,30 @@ def write_xml(bench: Bench, channels: int, shapes: str) -> str:
     )
 
 
+def thousands_of_histograms(bench: Bench, folder: Path) -> Iterator[Row]:
+    card, (shapes,) = folder / "vhbb" / "card.txt", folder.glob("vhbb/*.root")
+    bare, model = bench.time(f"python -c '{READ_ALL}' {shapes}"), bench.time(f"hepstat model {card}")
+    yield Row("model, card of 5,700 histograms", model, "uproot reading them", bare, faster=4)
+    yield Row("fit, the same card", bench.time(f"hepstat fit {card}"), "uproot reading them", bare, faster=3)
+    text = (
+        (folder / "template-analysis_shapeInterp.txt").read_text().replace("htt_input", f"{folder}/htt_input")
+    )
+    # Its rates are those of one mass.
+    text = re.sub(r"(?m)^rate (.*)", lambda line: "rate" + " -1" * len(line[1].split()), text)
+    model_at = f"hepstat model {bench.write('masses.txt', text)} --mass"
+    many, one = bench.time(f"{model_at} {MASSES}"), bench.time(f"{model_at} 200")
+    yield Row("model, card at 12 masses", many, "one mass", one, within=3)
+    for name in ("dimuon/shapes_RooMultiPdf.root", "hcc/shapes_RooParametricHist.root"):
+        yield bench.versus_startup(f"contents of {name}", f"hepstat model {folder}/{name} --format table")
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     if bench.data:
         simplest = bench.time(f"{LIMIT} {bench.data}/root/shapes.root --ignore data_sig")
         for card, mass in PUBLISHED.items():
             ours = bench.time(f"{LIMIT} {bench.data}/cms/{card} --mass {mass}")
             yield Row(f"limit, {card}", ours, "our limit on shapes.root", simplest, within=2)
+        yield from thousands_of_histograms(bench, bench.data / "cms")
     for channels in (20, 200):
         yield bench.versus_startup(
             f"limit, card of {channels} counts", f"{LIMIT} {write_card(bench, channels)}"

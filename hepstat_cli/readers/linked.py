@@ -3,7 +3,9 @@
 import filecmp
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +20,18 @@ from hepstat_cli.syntax.formula import Formula, quoted
 if TYPE_CHECKING:
     from hepstat_cli.readers.roofit.graph import RooFitWorkspace
     from hepstat_cli.readers.root.objects import RootFile
+
+_SHARED: ContextVar[dict[str, "RootFile"] | None] = ContextVar("shared_root_files", default=None)
+
+
+@contextmanager
+def sharing_files() -> Iterator[None]:
+    """Inside, all cards and XML files that name a ROOT file share it, with the objects read from it."""
+    token = _SHARED.set({})
+    try:
+        yield
+    finally:
+        _SHARED.reset(token)
 
 
 class LinkedFiles:
@@ -44,7 +58,9 @@ class LinkedFiles:
                 if not (Path(other).samefile(found[0]) or filecmp.cmp(found[0], other, shallow=False)):
                     cause = f"{name!r} could be {found[0]} or {other}, which differ"
                     raise InputError(cause, "run from the folder that is meant, or give its whole path")
-            self._files[name] = open_input("./-" if found[0] == "-" else found[0])
+            chosen = "./-" if found[0] == "-" else found[0]
+            shared = (_SHARED.get() or {}).get(chosen)
+            self._files[name] = shared.file if shared else open_input(chosen)
         return self._files[name]
 
     def root(self, name: str) -> "RootFile":
@@ -52,7 +68,11 @@ class LinkedFiles:
         from hepstat_cli.readers.root.objects import RootFile
 
         if name not in self._roots:
-            self._roots[name] = RootFile(self.open(name))
+            file, shared = self.open(name), _SHARED.get()
+            if shared is None:
+                self._roots[name] = RootFile(file)
+            else:
+                self._roots[name] = shared[file.name] = shared.get(file.name) or RootFile(file, keeps=True)
         return self._roots[name]
 
     def workspace(self, name: str, path: str) -> "RooFitWorkspace":

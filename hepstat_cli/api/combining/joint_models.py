@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from hepstat_cli import journal
 from hepstat_cli.api.combining.inputs import CombineOptions, LabelledInput, correlation_number
 from hepstat_cli.api.inputs import options as reading
+from hepstat_cli.api.inputs.many import read_each
 from hepstat_cli.api.inputs.parameters import with_parameters, with_signals
 from hepstat_cli.api.inputs.source import read_file
 from hepstat_cli.api.options.access import parsed_by_name, refuse, texts, without
@@ -79,17 +80,28 @@ def _read_all(files: dict[str, InputFile], options: reading.ReadingOptions) -> d
     if sum(reading.WorkspaceOptions in each for each in groups.values()) > 1:
         reason = "to several workspaces at once; apply it to each first, with hepstat model"
         refuse(options, reading.WorkspaceOptions, reason)
-    documents = {}
+    tasks = {}
     for label, file in files.items():
         file.is_alone = False
-        own = without(options, reading.ReadingOptions, (groups[label], reading.RateOptions))
-        document = documents[label] = read_file(file, own)
+        tasks[label] = file, without(options, reading.ReadingOptions, (groups[label], reading.RateOptions))
+    # Cards and XML can name thousands of histograms.
+    linking = [label for label, file in files.items() if file.kind in ("datacard", "xml")]
+    early = dict(zip(linking, read_each(_read, [tasks[label] for label in linking], options), strict=True))
+    documents = {}
+    for label, task in tasks.items():
+        if isinstance(document := early.get(label) or _read(task), InputError):
+            raise document
+        documents[label] = document
         if document.model is None:
             advice = f"to average results, add {option('measurements')}"
             raise InputError("the document holds no model", advice, document.origin)
         if options["asimov"] is None:
             journal.repeat(document.model_warnings)
     return documents
+
+
+def _read(task: tuple[InputFile, reading.ReadingOptions]) -> Document:
+    return read_file(*task)
 
 
 def _with_data(members: list[Member], blind: bool) -> list[Member]:

@@ -1,15 +1,15 @@
 """An analysis in one file, as a model."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from typing import Any, cast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
 
 from msgspec.structs import replace
 
 from hepstat_cli.api.inputs import options as reading
+from hepstat_cli.api.inputs.many import local_workers
 from hepstat_cli.api.options.access import given, withheld, without
 from hepstat_cli.errors import InputError, UsageError, located, option
-from hepstat_cli.parallel.map import cores, using
 from hepstat_cli.readers.analysis.cache import Cache, cache_folder
 from hepstat_cli.readers.analysis.checks import read_analysis
 from hepstat_cli.readers.analysis.entries import Text, nearest, truth_of
@@ -38,7 +38,7 @@ def read_analysis_model(file: InputFile, options: reading.ReadingOptions) -> Mod
     points = _wanted(points_of(analysis), None if needs_all else options["point"])
     histograms = Histograms(file, Cache(None if options["no_cache"] else cache_folder()))
     model = AnalysisModel(analysis, points, histograms)
-    with _local_workers(options):
+    with local_workers(options):
         models = _marked(model.predictions(), points, analysis, options)
         hidden = {each.name: each.blinded for each in models[0].channels if each.blinded}
         if _needs_no_data(options) and not hidden:
@@ -71,18 +71,6 @@ def _spec(models: list[Workspace], points: list[Point]) -> Workspace | SignalGri
     return SignalGrid.of(
         models[0], [(p.name, p.values, each) for p, each in zip(points, models, strict=True)]
     )
-
-
-@contextmanager
-def _local_workers(options: Mapping[str, Any]) -> Iterator[None]:
-    """Files are read on this machine, since a cluster's workers may not see them."""
-    if (count := options.get("jobs") or cores()) == 1:
-        yield
-        return
-    from hepstat_cli.parallel.processes import Processes
-
-    with closing(Processes(count)) as workers, using(workers):
-        yield
 
 
 def _marked(

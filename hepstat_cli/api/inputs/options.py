@@ -93,7 +93,9 @@ class SignalOptions(TypedDict, total=False):
 
 @declare.section("Datacards")
 class CardOptions(TypedDict, total=False):
-    mass: Annotated[float | None, Option("The value of $MASS and of MH in a card.", "MASS")]
+    mass: Annotated[
+        declare.NumberList, Option("$MASS and MH in a card. Several make a grid of points.", "MASS,…")
+    ]
     keyword: Annotated[Texts, Option("The value of $WORD in a card's shapes lines.", "WORD=VALUE")]
     poi_per_signal: Annotated[bool, Option("Scale each signal by its own r_PROCESS, not all by r.")]
     poi_map: Annotated[Texts, Option("Scale the signals matching a glob by NAME.", "NAME=[CHANNEL/]PROCESS")]

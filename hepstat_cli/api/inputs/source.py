@@ -198,6 +198,7 @@ def patched(document: Document, options: ReadingOptions) -> Document:
 
 
 def _read_card(file: InputFile, options: ReadingOptions) -> ModelSpec:
+    from hepstat_cli.api.inputs.masses import at_masses
     from hepstat_cli.readers.datacard.build import read_datacard
     from hepstat_cli.readers.datacard.parameters import Strengths
 
@@ -209,7 +210,8 @@ def _read_card(file: InputFile, options: ReadingOptions) -> ModelSpec:
     rules = parsed_each(options, "poi_map", partial(split_assignment, form="NAME=[CHANNEL/]PROCESS"))
     strengths = Strengths(rules, options["poi_per_signal"])
     needs_data, blinded = options["asimov"] is None, texts(options, "blind")
-    return read_datacard(file, options["mass"], keywords, strengths, needs_data, blinded)
+    read = partial(read_datacard, file, keywords=keywords, strengths=strengths, needs_data=needs_data)
+    return at_masses(partial(read, blinded=blinded), options)
 
 
 def _with_patches(values: Any, origin: str, options: ReadingOptions) -> ModelSpec:

@@ -4,8 +4,9 @@ import io
 import os
 import re
 import weakref
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,32 +22,36 @@ TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _UNCACHED = {"array_cache": None, "object_cache": None, "use_threads": False}
 _CYCLE = re.compile(r"(.*);(\d+)")
 
+T = TypeVar("T")
+
 
 class RootFile:
     """An open ROOT file.
 
     Paths are those inside it, such as `SR/ttbar`, and mean the latest cycle
     unless they end in one, as in `ttbar;1`. uproot is imported only for trees and for files behind a URL.
+    A file that `keeps` its objects decodes each once, however often it is asked for.
     """
 
-    def __init__(self, file: InputFile) -> None:
+    def __init__(self, file: InputFile, keeps: bool = False) -> None:
         if file.kind != "root":
             raise InputError("this is not a ROOT file", place=file.name)
-        self.name, self._file = file.name, file
+        self.name, self.file = file.name, file
         with reading(self.name):
             self.container = self._open()
             # The keys of each directory, by name and by name and cycle.
             self._directories = {"": _by_name(self.container.keys(None))}
         self.histograms = Histograms(self.name)
+        self._kept: dict[str, Any] | None = {} if keeps else None
 
     def _open(self) -> Container:
-        if self._file.address:
+        if self.file.address:
             source = self._uproot.file.source
             return Container(lambda *ends: source.chunk(*ends).raw_data.tobytes(), None, self.name)
-        if self._file.path is None:
-            content = self._file.content
+        if self.file.path is None:
+            content = self.file.content
             return Container(lambda start, end: content[start:end], len(content), self.name)
-        handle = os.open(self._file.path, os.O_RDONLY)
+        handle = os.open(self.file.path, os.O_RDONLY)
         weakref.finalize(self, os.close, handle)
         size = os.fstat(handle).st_size
         return Container(lambda start, end: os.pread(handle, end - start, start), size, self.name)
@@ -55,13 +60,13 @@ class RootFile:
     def _uproot(self) -> Any:
         import uproot
 
-        if address := self._file.address:
+        if address := self.file.address:
             # uproot's own client for HTTP needs no further package. Other schemes go through fsspec.
             handler = uproot.HTTPSource if address.lower().startswith("http") else None
             with reading(self.name, "no ROOT file is served there"):
                 return uproot.open({address: None}, handler=handler, **_UNCACHED)
         # Given a stream, uproot reads neither an address nor an object into the name.
-        stream = self._file.path.open("rb") if self._file.path else io.BytesIO(self._file.content)
+        stream = self.file.path.open("rb") if self.file.path else io.BytesIO(self.file.content)
         weakref.finalize(self, stream.close)
         return uproot.open(stream, **_UNCACHED)
 
@@ -94,7 +99,7 @@ class RootFile:
 
     def stored(self, path: str) -> Stored:
         """An object of any class. Call this, and look into the object, inside `reading`."""
-        return self._decoder.object(self.required_key(path))
+        return self._once(f"object {path}", lambda: self._decoder.object(self.required_key(path)))
 
     def tree(self, path: str) -> Any:
         """A tree as uproot gives it. Use it inside `reading`, while this file is alive."""
@@ -109,6 +114,16 @@ class RootFile:
 
         With `flow`, the contents have a flow bin at both ends of each axis, which the edges do not.
         """
+        return self._once(f"histogram {flow} {path}", lambda: self._histogram(path, flow))
+
+    def _once(self, what: str, read: Callable[[], T]) -> T:
+        if self._kept is None:
+            return read()
+        if what not in self._kept:
+            self._kept[what] = read()
+        return cast("T", self._kept[what])
+
+    def _histogram(self, path: str, flow: bool) -> Histogram:
         where, key = f"{self.name}:{path}", self.required_key(path)
         if not HISTOGRAM_CLASS.fullmatch(key.kind):
             raise _not_a_histogram(f"{where} is a {key.kind}", key.kind)
