@@ -20,6 +20,7 @@ from hepstat_cli.spec.workspace import (
     BinFactors,
     Channel,
     HistoSys,
+    HistoSysData,
     Modifier,
     PerBinModifier,
     Sample,
@@ -70,7 +71,9 @@ def map_contents(
 
     def changed(modifier: Modifier) -> Modifier:
         if isinstance(modifier, HistoSys):
-            return modifier.with_templates(*map(yields, modifier.templates))
+            old = modifier.original
+            original = old and HistoSysData(yields(old.hi_data), yields(old.lo_data))
+            return replace(modifier.with_templates(*map(yields, modifier.templates)), original=original)
         return replace(modifier, data=errors(modifier.data)) if isinstance(modifier, BinErrors) else modifier
 
     return replace(sample, data=yields(sample.data), modifiers=list(map(changed, sample.modifiers)))

@@ -113,6 +113,6 @@ def _sum(first: Modifier, second: Modifier, sample: Sample) -> Modifier:
     match first, second:
         case NormSys(_, a), NormSys(_, b) if replace(first, data=b) == second:
             return replace(first, data=NormSysData(a.hi * b.hi, a.lo * b.lo))
-        case HistoSys(), HistoSys() if first.with_templates(*second.templates) == second:
+        case HistoSys(), HistoSys() if (first.scale, first.blend) == (second.scale, second.blend):
             return first.with_templates(*map(added, first.templates, second.templates))
     raise UsageError(f"sample {sample.name!r} would have {first.name!r} twice, in forms that do not add")

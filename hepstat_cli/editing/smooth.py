@@ -52,7 +52,7 @@ def _smoothed(channel: Channel, sample: Sample, names: Collection[str]) -> Sampl
     is_changed = ~np.isclose(fitted, templates[:, filled], rtol=1e-12, atol=0).all(axis=1, keepdims=True)
     templates[:, filled] = np.where(is_changed, fitted, templates[:, filled])
     pairs = templates.reshape(len(shapes), 2, -1).tolist()
-    new = {id(each): each.with_templates(*pair) for each, pair in zip(shapes, pairs, strict=True)}
+    new = {id(each): each.treated(*pair) for each, pair in zip(shapes, pairs, strict=True)}
     return replace(sample, modifiers=[new.get(id(each), each) for each in sample.modifiers])
 
 

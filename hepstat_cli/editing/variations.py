@@ -91,10 +91,10 @@ def _symmetrised(sample: Sample, names: Collection[str]) -> Sample:
             return replace(modifier, data=NormSysData(*np.exp([shift[0], -shift[0]]).tolist()))
         sides = np.array([shift, -shift])
         if sample.morph == "log":
-            return modifier.with_templates(*(nominal * np.exp(sides)).tolist())
+            return modifier.treated(*(nominal * np.exp(sides)).tolist())
         # Mirroring must not make a negative yield out of templates that had none.
         least = np.min([sample.data, *modifier.templates], axis=0).clip(max=0)
-        return modifier.with_templates(*np.maximum(nominal + sides, least).tolist())
+        return modifier.treated(*np.maximum(nominal + sides, least).tolist())
 
     return replace(sample, modifiers=list(map(mirrored, sample.modifiers)))
 

@@ -94,6 +94,8 @@ class Prediction(Struct, frozen=True):
     trials: Array | None = None
     # Stretches between the edges that are not fitted. Each is one bin that holds nothing.
     gaps: list[tuple[float, float]] | None = None
+    # Where the data are points, and the yields the function's values there.
+    positions: list[float] | None = None
 
 
 class Deviance(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Binned contents as the readers hand them on, whatever they were read from."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise, product, repeat
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, option
 from hepstat_cli.spec.conventions import LARGEST_YIELD
+from hepstat_cli.spec.presentation import Presentation
 
 # Axes stored in single precision agree to this fraction of a bin's width.
 _EDGE_TOLERANCE = 1e-4
@@ -41,6 +42,8 @@ class Histogram(Struct, frozen=True):
     squares_below: list[float] | None = None
     lacks_sumw2: bool = False
     file: str = ""
+    # That of a single axis, for figures.
+    title: str = ""
 
     @property
     def edges(self) -> list[float] | None:
@@ -117,6 +120,12 @@ def aligned(histograms: Sequence[Histogram]) -> list[Histogram]:
         cause = f"{bare.where} has no bin labels, and {like.where} and {moved[0].where} differ in their order"
         raise InputError(cause, "label its bins")
     return [replace(each, labels=like.labels, axes=each.axes or like.axes) for each in found]
+
+
+def axis_titles(by_channel: Mapping[str, Iterable[Histogram]]) -> Presentation:
+    """For each channel, the first title among its histograms."""
+    titles = {name: next((h.title for h in found if h.title), "") for name, found in by_channel.items()}
+    return Presentation(axes={name: title for name, title in titles.items() if title})
 
 
 def span(low: float, high: float) -> str:

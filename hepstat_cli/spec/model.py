@@ -1,9 +1,10 @@
 """The kinds of model, and what they have in common."""
 
 from importlib import import_module
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from hepstat_cli.spec.config import Config
+from hepstat_cli.spec.presentation import Presentation
 
 # A document's `model.kind`, and the module and class of its spec. Each is imported only when met.
 KINDS = {
@@ -23,6 +24,14 @@ class ModelSpec(Protocol):
 
     def with_config(self, config: Config) -> Self:
         """With another configuration."""
+
+
+S = TypeVar("S", bound=ModelSpec)
+
+
+def presented(spec: S, presentation: Presentation | None) -> S:
+    """With labels, colours or titles laid over its own."""
+    return spec.with_config(spec.config.presented(presentation))
 
 
 def spec_type(kind: str) -> type[ModelSpec]:

@@ -80,6 +80,8 @@ class HistoSys(_Modifier, frozen=True, tag="histosys"):
     data: HistoSysData
     scale: float = 1.0
     blend: float = 1.0
+    # What `data` were before they were smoothed or symmetrised. Only figures use them.
+    original: HistoSysData | None = None
 
     @property
     def templates(self) -> list[list[float]]:
@@ -88,7 +90,12 @@ class HistoSys(_Modifier, frozen=True, tag="histosys"):
 
     def with_templates(self, high: list[float], low: list[float]) -> "HistoSys":
         """With other yields at +1 and −1."""
-        return replace(self, data=HistoSysData(high, low))
+        return replace(self, data=HistoSysData(high, low), original=None)
+
+    def treated(self, high: list[float], low: list[float]) -> "HistoSys":
+        """The same, but keeping the original ones if these differ."""
+        data = HistoSysData(high, low)
+        return self if data == self.data else replace(self, data=data, original=self.original or self.data)
 
 
 class StatError(_Modifier, frozen=True, tag="staterror"):

@@ -13,7 +13,8 @@ from hepstat_cli.errors import UsageError, in_option, option
 from hepstat_cli.readers.events.fill import MAX_SMOOTHED_BINS, Binning
 from hepstat_cli.readers.events.templates import EventSource, WeightVariation
 from hepstat_cli.readers.files import InputFile
-from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.spec.model import ModelSpec, presented
+from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.syntax.assignments import split_list, split_optional_value
 from hepstat_cli.syntax.formula import Formula
 from hepstat_cli.syntax.quantities import parse_number
@@ -42,7 +43,9 @@ def read_events(file: InputFile | None, options: ReadingOptions) -> ModelSpec:
         if points := cut_points(binning.cut, options):
             source = CutSource(binning, weight_of(options), variations, kernels, [*points.values()])
             return cut_grid(file, options, source, points)
-    return template_model(file, options, EventSource(binning, weight_of(options), variations, kernels))
+    model = template_model(file, options, EventSource(binning, weight_of(options), variations, kernels))
+    title = binning.observable.text.strip("`")
+    return presented(model, Presentation(axes={channel.name: title for channel in model.channels}))
 
 
 def _weight_variation(text: str) -> WeightVariation:

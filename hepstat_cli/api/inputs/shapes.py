@@ -16,7 +16,9 @@ from hepstat_cli.readers.shapes.shape_text import KernelText, ShapeText, parse_s
 from hepstat_cli.readers.shapes.spectra import SINGLE_CHANNEL, Spectra, SpectrumOptions, find_template
 from hepstat_cli.readers.templates.choice import Choice
 from hepstat_cli.readers.templates.references import Reference, names_file
+from hepstat_cli.spec.model import presented
 from hepstat_cli.spec.parametric import ChannelData, ParametricModel, ShapeTemplate
+from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.syntax.assignments import split_assignment, split_list
 from hepstat_cli.syntax.formula import Formula
 
@@ -40,13 +42,15 @@ def read_shapes(file: InputFile | None, options: ReadingOptions) -> ParametricMo
             for e in shape.walk()
             if isinstance(e.template, str)
         ]
-        data, spectra = _spectra(file, options, templates)
+        data, spectra, titles = _spectra(file, options, templates)
         columns = [entry.name for entry in spectra.entries if entry.noun == "column"]
     else:
         data, columns, selected = _events(file, options)
+        titles = dict.fromkeys(data, *observables) if len(observables) == 1 else {}
         for shapes in (signals, backgrounds) if len(observables) == 1 else ():
             shapes[:] = [in_terms_of_x(shape, *observables) for shape in shapes]
-    return parametric_model(data, signals, backgrounds, partial(_template, spectra, selected), columns)
+    model = parametric_model(data, signals, backgrounds, partial(_template, spectra, selected), columns)
+    return presented(model, Presentation(axes=titles))
 
 
 def _template(
@@ -97,7 +101,8 @@ def _data_files(file: InputFile | None, options: ReadingOptions) -> dict[str | N
 
 def _spectra(
     file: InputFile | None, options: ReadingOptions, templates: list[str]
-) -> tuple[dict[str, ChannelData], Spectra]:
+) -> tuple[dict[str, ChannelData], Spectra, dict[str, str]]:
+    """The data of each channel, the last input read, and the titles of the channels' axes."""
     allowed = (_SHAPES, "data_covariance", "least_squares", "data", "ignore", "window")
     reason = f"to a fit of functions without {option('observable')}, to a histogram or points"
     allow_only(options, allowed, reason)
@@ -106,6 +111,7 @@ def _spectra(
     covariance = None if matrix is None else open_input(matrix)
     reading = SpectrumOptions(choice, covariance, options["least_squares"], templates)
     data: dict[str, ChannelData] = {}
+    titles: dict[str, str] = {}
     for name, files in _data_files(file, options).items():
         spectra = Spectra(files[0])
         found = spectra.data(reading, windows.of, name)
@@ -113,8 +119,9 @@ def _spectra(
             advice = f"name their channels, as in {option('data', 'barrel=FILE:OBJECT')}"
             raise UsageError(f"each {option('data')} must be one histogram", advice)
         data |= {name or channel: each for channel, each in found.items()}
+        titles |= {name or channel: title for channel, title in spectra.titles.items() if title}
     windows.check_channels(data)
-    return data, spectra
+    return data, spectra, titles
 
 
 def _events(

@@ -15,6 +15,8 @@ class CombinedInput(Record, frozen=True, kw_only=True):
     reason: str | None = None
     observable: str | None = None
     negative_weight: bool = False
+    # With the measurements of other observables that have its name, by observable.
+    correlations: dict[str, float] | None = None
 
 
 class Observable(Record, frozen=True, kw_only=True):

@@ -87,6 +87,8 @@ class ChannelYields(Record, frozen=True, kw_only=True):
     samples: list[SampleYield]
     total: SampleYield
     edges: list[float] | None = None
+    # In place of `edges`, where the data are points. The yields' `bins` are then the function's values.
+    positions: list[float] | None = None
     # Where the data are not counts.
     data_errors: list[float] | None = None
     # Where they are the binomial counts of so many trials.

@@ -103,6 +103,9 @@ class Average:
         left = 1 - np.diag(self.best.covariance)[self.which] / self.best.sigma**2
         pulls = -self.best.z / np.sqrt(np.maximum(left, 1e-10))
         own_weights = self.best.weights[self.which, np.arange(len(self.which))]
+        namesakes: dict[str, list[int]] = {}
+        for row, name in enumerate(self.measurements.names):
+            namesakes.setdefault(name, []).append(row)
         return [
             results.CombinedInput(
                 name=name,
@@ -113,9 +116,15 @@ class Average:
                 reason=None if left[i] > 1e-10 else "no pull: this measurement alone decides the result",
                 observable=self.measurements.observables[i] if len(self.observables) > 1 else None,
                 negative_weight=bool(own_weights[i] < -1e-10),
+                correlations=self._correlations(i, namesakes[name]),
             )
             for i, name in enumerate(self.measurements.names)
         ]
+
+    def _correlations(self, row: int, namesakes: list[int]) -> dict[str, float] | None:
+        matrix, observables = self.budget.correlation, self.measurements.observables
+        others = (each for each in namesakes if observables[each] != observables[row])
+        return {observables[k]: 0.0 if matrix is None else float(matrix[row, k]) for k in others} or None
 
     def scale_factor(self) -> float:
         """S = √(χ²/dof), and at least 1: Review of Particle Physics, Introduction, "Unconstrained averaging".

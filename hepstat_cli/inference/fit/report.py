@@ -264,6 +264,7 @@ def _channel(
         samples=samples,
         total=total,
         edges=postfit.edges,
+        positions=postfit.positions,
         data_errors=None if postfit.data_errors is None else postfit.data_errors.tolist(),
         trials=None if postfit.trials is None else postfit.trials.tolist(),
         gaps=postfit.gaps,

@@ -128,7 +128,9 @@ class BinnedShapeTerm(ShapeTerm):
         # The bins of several observables are listed end to end, so they have no edges.
         edges = None if self.axis is None else self.edges[self.axis].tolist()
         gaps = list(self.gaps[self.axis]) if self.axis and self.axis in self.gaps else None
-        return [Prediction(self.name, names, data[0][0], yields, errors, edges, self.data_errors, gaps=gaps)]
+        found = Prediction(self.name, names, data[0][0], yields, errors, edges, self.data_errors, gaps=gaps)
+        at = self.positions[self.axis][0].tolist() if self.positions and self.axis else None
+        return [replace(found, edges=None, positions=at) if at else found]
 
     def _in_cells(self, each: Contribution, a: ShapeArguments) -> Any:
         if self.at_centres:

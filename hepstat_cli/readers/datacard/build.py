@@ -15,7 +15,7 @@ from hepstat_cli.readers.datacard.processes import Process, lifting_starts, read
 from hepstat_cli.readers.datacard.shapes import Shapes
 from hepstat_cli.readers.datacard.words import line_fault
 from hepstat_cli.readers.files import InputFile
-from hepstat_cli.readers.histogram import warn_of_flow
+from hepstat_cli.readers.histogram import axis_titles, warn_of_flow
 from hepstat_cli.spec.config import FormulaConstraint
 from hepstat_cli.spec.conventions import with_unread
 from hepstat_cli.spec.workspace import Channel, Measurement, Observation, Workspace
@@ -60,6 +60,8 @@ def read_datacard(
     ):
         config = config.updated(*lifting_starts(channel, observation.data, card.signals))
     config = config.constrained(*(FormulaConstraint(quoted(name)) for name in card.penalties))
+    found = {name: [each.histogram for each in own if each.histogram] for name, own in processes.items()}
+    config = config.presented(axis_titles(found))
     return with_unread(Workspace(channels, observations, [Measurement("datacard", config)]), unread)
 
 

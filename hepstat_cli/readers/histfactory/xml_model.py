@@ -12,7 +12,7 @@ from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.histfactory.workspace import measurement_number
 from hepstat_cli.readers.histfactory.xml_measurement import XmlParameters
 from hepstat_cli.readers.histfactory.xml_nodes import Node, parse_xml
-from hepstat_cli.readers.histogram import Histogram, warn_of_flow
+from hepstat_cli.readers.histogram import Histogram, axis_titles, warn_of_flow
 from hepstat_cli.readers.linked import LinkedFiles, errors_of, folder_of, in_order_of_bins
 from hepstat_cli.spec import workspace as spec
 from hepstat_cli.spec.config import ConstraintKind, Settings
@@ -44,7 +44,9 @@ def read_xml(file: InputFile, measurement: str | None = None) -> spec.Workspace:
     with np.errstate(all="ignore"):
         channels = [reader.channel(node) for node in nodes]
     warn_of_flow(reader.nominals)
-    measured = spec.Measurement(chosen.text("Name"), reader.parameters.config())
+    measured = spec.Measurement(
+        chosen.text("Name"), reader.parameters.config().presented(axis_titles(reader.titled))
+    )
     return spec.Workspace(channels, reader.observations, [measured])
 
 
@@ -53,6 +55,7 @@ class _Reader:
         self.files, self.parameters = files, parameters
         self.observations: list[spec.Observation] = []
         self.nominals: list[Histogram] = []
+        self.titled: dict[str, list[Histogram]] = {}
         self._first: Histogram | None = None
         samples = [sample for channel in channels for sample in channel.all("Sample")]
         self._shapesys = Counter(node.text("Name") for sample in samples for node in sample.all("ShapeSys"))
@@ -69,6 +72,7 @@ class _Reader:
         if not samples or self._first is None:
             raise node.fault("a <Channel> needs a <Sample>")
         self._configure_staterror(node, samples)
+        self.titled[name] = [self._first]
         return spec.Channel(name, samples, self._first.edges, self._first.bin_labels())
 
     def _histogram(self, node: Node, side: str = "") -> Histogram:

@@ -43,6 +43,8 @@ class Spectra:
     def __init__(self, file: InputFile) -> None:
         self.file = file
         self.entries = BinnedSource().entries(file)
+        # Those of the axes of the channels that have been read.
+        self.titles: dict[str, str] = {}
 
     def data(
         self, reading: SpectrumOptions, window_of: Callable[[str], Window | None], name: str | None
@@ -118,6 +120,7 @@ class Spectra:
         is_measured = bool(errors or reading.covariance or reading.least_squares)
         histogram = entry.load(entry.name) if is_measured or simulation else entry.read()
         warn_of_flow([histogram])
+        self.titles[entry.channel or SINGLE_CHANNEL] = histogram.title
         values = np.array(histogram.values)
         variances = np.array(histogram.variances or histogram.values)
         if source := errors or simulation:

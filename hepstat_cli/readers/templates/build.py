@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, located, option
-from hepstat_cli.readers.histogram import Histogram, Sides, aligned, total, warn_of_flow
+from hepstat_cli.readers.histogram import Histogram, Sides, aligned, axis_titles, total, warn_of_flow
 from hepstat_cli.readers.templates.choice import Entry, TemplatePart
 from hepstat_cli.readers.templates.doubts import (
     TemplateRules,
@@ -20,6 +20,7 @@ from hepstat_cli.readers.templates.doubts import (
 from hepstat_cli.readers.templates.naming import Role, companions
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.conventions import ONLY_CHANNEL, POI, SMALLEST_YIELD, assemble, with_unread
+from hepstat_cli.spec.model import presented
 from hepstat_cli.spec.workspace import (
     Channel,
     HistoSys,
@@ -111,7 +112,9 @@ def build_workspace(found: Sequence[Templates], origin: str, rules: TemplateRule
         built.append(Channel(name, modelled, shape.edges, shape.bin_labels()))
         observations += [Observation(name, each.nominal.values) for each in members if each.role == "data"]
     _warn(found, rules.mc_stat)
-    return with_unread(assemble(built, observations, settings), unread - {each.name for each in observations})
+    titles = axis_titles({name: [each.nominal for each in members] for name, members in channels.items()})
+    workspace = presented(assemble(built, observations, settings), titles)
+    return with_unread(workspace, unread - {each.name for each in observations})
 
 
 def _read(parts: list[TemplatePart], names: list[str], rules: TemplateRules) -> list[Histogram]:

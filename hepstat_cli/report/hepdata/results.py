@@ -236,7 +236,9 @@ def _contours(
 
 
 def _spectrum(channel: ChannelYields, asimov: bool) -> HepdataTable:
-    if channel.edges:
+    if channel.positions:
+        bins = variable("Observable", [{"value": each} for each in channel.positions])
+    elif channel.edges:
         bins = variable("Observable", [{"low": low, "high": high} for low, high in pairwise(channel.edges)])
     else:
         bins = keys("Bin", range(1, len(channel.data) + 1))
