@@ -7,8 +7,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hepstat_cli.api.inputs.source import document_in, opened
-from hepstat_cli.api.options.access import given
+from hepstat_cli.api.options.access import given, parsed
+from hepstat_cli.api.plot_requests import PlaneOptions, SeriesOptions
 from hepstat_cli.api.points.options import TheoryOptions, read_theory
+from hepstat_cli.api.presenting import PresentationOptions, asked_presentation, presentation_of
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.api.running import values_in
 from hepstat_cli.document import Document, Point
@@ -16,7 +18,9 @@ from hepstat_cli.document.results.exclusion import ExclusionResult
 from hepstat_cli.errors import InputError, UsageError, in_option, located, option
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.report.plots.subject import Series
+from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.syntax.assignments import split_optional_value
+from hepstat_cli.syntax.formula import Formula, quoted
 from hepstat_cli.syntax.names import matching
 from hepstat_cli.syntax.quantities import to_number
 from hepstat_cli.syntax.ranges import parse_grid
@@ -28,20 +32,35 @@ _DOCUMENT_START = re.compile(rb'^(?=\{"hepstat":)', re.MULTILINE)
 _NUMBER = re.compile(r"\d+(?:[.p]\d+)?")
 
 
-def read_series(
-    inputs: Inputs, scan: str | None, kind: str | None, labels: list[str], theory: TheoryOptions
-) -> list[Series]:
+def read_series(inputs: Inputs, options: SeriesOptions, labels: list[str]) -> list[Series]:
     """What to overlay. A kind that needs a scan makes one of documents that have no points."""
+    scan, kind = parsed(options, "scan", str), options["kind"]
     documents = [document for source in inputs for document in _documents(source)]
     are_single_points = len(documents) > 1 and all(len(each.points) < 2 for each in documents)
     if scan is None and kind in _SCANNED_KINDS and are_single_points:
         scan = "mass"
+    originals = documents
     if scan is not None:
-        documents = [_joined(documents, scan, theory)]
+        documents = [_joined(documents, scan, options)]
     if labels and len(labels) != len(documents):
         raise UsageError(f"{option('label')} is given {len(labels)} times, for {len(documents)} to draw")
     labels = labels or _names(documents)
-    return [_series(document, labels[number], number, theory) for number, document in enumerate(documents)]
+    if given(options, TheoryOptions):
+        documents = [_with_exclusion(each, options) if each.points else each for each in documents]
+    # A scan of documents has no model, and so takes its labels from the first of them.
+    own = map(presentation_of, documents if scan is None else originals[:1])
+    is_asked = given(options, PresentationOptions)
+    asked = asked_presentation(options, [*originals, *documents]) if is_asked else None
+    found = []
+    for number, (document, label, look) in enumerate(zip(documents, labels, own, strict=True)):
+        shown = Presentation.merged([asked, look]) or Presentation()
+        found.append(Series(document, label, number, _axes(document, options), shown))
+    return found
+
+
+def series_of(document: Document) -> Series:
+    """One document, as it is drawn without options."""
+    return Series(document, "", 0, _axes(document, None), presentation_of(document) or Presentation())
 
 
 def _documents(source: str | InputFile) -> Iterator[Document]:
@@ -65,14 +84,26 @@ def _names(documents: list[Document]) -> list[str]:
     return stems if len(set(stems)) == len(stems) else [document.origin for document in documents]
 
 
-def _series(document: Document, label: str, number: int, theory: TheoryOptions) -> Series:
+def _axes(document: Document, options: PlaneOptions | None) -> dict[str, Formula]:
+    """The values that vary between its points, or the formulas of them that the options give."""
     if not document.points:
-        return Series(document, label, number)
+        return {}
     from hepstat_cli.inference.points import varying_axes
 
-    if given(theory, TheoryOptions):
-        document = _with_exclusion(document, theory)
-    return Series(document, label, number, varying_axes(document.points))
+    names = varying_axes(document.points)
+    axes = [(name, Formula(quoted(name))) for name in names]
+    asked = [None if options is None else parsed(options, keyword, Formula) for keyword in ("xaxis", "yaxis")]
+    if not any(asked):
+        return dict(axes)
+    x, y = ((each.text.strip("`"), each) if each else None for each in asked)
+    # The axis that is not asked for is the first value that is left.
+    spare = [each for each in axes if each[0] not in (x and x[0], y and y[0])]
+    if not (x and y) and len(spare) == 2:
+        spare = spare[1:] if x else spare[:1]
+    found = dict(filter(None, [x or next(iter(spare), None), y or (spare[0] if len(names) > 1 else None)]))
+    if len(found) < 2 and y:
+        raise UsageError(f"{option('yaxis')} needs points in a plane, and another {option('xaxis')}")
+    return found
 
 
 def _with_exclusion(document: Document, theory: TheoryOptions) -> Document:

@@ -21,10 +21,9 @@ from support.awkward_labels import AWKWARD, random_labels
 from support.command_line import ROOT, Hepstat
 
 from hepstat_cli import journal
-from hepstat_cli.api.commands.plot import PlotKind
 from hepstat_cli.api.options.access import from_texts
 from hepstat_cli.api.plot_inputs import read_series
-from hepstat_cli.api.points.options import TheoryOptions
+from hepstat_cli.api.plot_requests import PlotKind, SeriesOptions
 from hepstat_cli.api.registry import COMMANDS
 from hepstat_cli.report import symbols
 from hepstat_cli.report.hepdata.submission import as_yaml
@@ -32,9 +31,9 @@ from hepstat_cli.report.plots import kinds
 from hepstat_cli.report.plots.artists import mathtext
 from hepstat_cli.report.plots.chart import Axis, Panel, single
 from hepstat_cli.report.plots.colours import RED
+from hepstat_cli.report.plots.comparison import garwood
 from hepstat_cli.report.plots.figure import picture
 from hepstat_cli.report.plots.layers import Curve
-from hepstat_cli.report.plots.spectra import garwood
 from hepstat_cli.report.plots.subject import PlotRequest
 from hepstat_cli.report.plots.text import drawing
 from hepstat_cli.report.render import render
@@ -65,6 +64,8 @@ GRID = "background.csv --signals signals.csv"
 # Each job, with its default kind of plot and then its others.
 JOBS = {
     "fit yields.csv --derive r=2*mu --minos mu": ["postfit", "prefit", "pulls", "correlation", "forest"],
+    "fit regions.csv --poi mu --poi top_norm --float top": ["postfit", "summary", "prefit-summary", "ellipses"],
+    "fit unfolding.json --response response": ["spectrum", "forest"],
     "fit -n 0 -b 3+-1": ["postfit"],
     f"fit {PEAK} {MASSES}": ["best-fit"],
     "profile yields.csv": ["scan"],
@@ -90,6 +91,7 @@ JOBS = {
     "combine 10+-3.4 9+1.2-1": ["forest"],
     "combine masses.csv --correlation scale=1 --scan-correlation scale": [
         "forest",
+        "ellipses",
         "correlation",
         "correlation-scan",
     ],
@@ -134,7 +136,7 @@ def made(tmp_path_factory, fork_server):
 
 
 def series_of(path):
-    return read_series([str(path)], None, None, [], from_texts(TheoryOptions, {}))[0]
+    return read_series([str(path)], from_texts(SeriesOptions, {}), [])[0]
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -21,13 +21,14 @@ from hepstat_cli.api.options.access import (
     without,
 )
 from hepstat_cli.api.options.declare import NumberLists, Option, Text, Texts, between, positive, section
+from hepstat_cli.api.presenting import PresentationOptions, asked_presentation
 from hepstat_cli.api.registry import CommandOutput, Inputs
 from hepstat_cli.api.writing import OutputOptions, chosen_format, on_terminal
 from hepstat_cli.document import Document
 from hepstat_cli.errors import InputError, UsageError, located, option
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.grid import SignalGrid
-from hepstat_cli.spec.model import ModelSpec, kind_of
+from hepstat_cli.spec.model import ModelSpec, kind_of, presented
 from hepstat_cli.spec.workspace import Workspace
 from hepstat_cli.syntax.assignments import split_assignment, split_optional_name
 from hepstat_cli.syntax.quantities import parse_fraction, parse_quantity
@@ -139,7 +140,7 @@ def _declared(text: str) -> tuple[str, Settings]:
     return name, measured_parameter(name, parse_quantity(value), (None, None))
 
 
-class ModelOptions(ControlOptions, EditOptions, OutputOptions, total=False):
+class ModelOptions(ControlOptions, EditOptions, PresentationOptions, OutputOptions, total=False):
     to: Annotated[Literal["pyhf"] | None, Option("Write a bare workspace in place of the document.")]
     approximate: Annotated[bool, Option("With `to`, replace what pyhf cannot express, and say so.")]
 
@@ -204,6 +205,11 @@ def _built(inputs: Inputs, options: ModelOptions) -> CommandOutput:
             document = replace(document, asimov=document.asimov and options["scale_lumi"] is None)
             document = with_parameters(document, options, piped)
         parameters_of(document.spec)
+        if given(options, PresentationOptions):
+            # No result depends on them, so all are kept.
+            document = replace(
+                document, model=presented(document.spec, asked_presentation(options, [document]))
+            )
         if options["to"] is None:
             return CommandOutput(document)
         from hepstat_cli.editing.pyhf.export import to_pyhf

@@ -1,13 +1,15 @@
 """hepstat plot."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
+
+from msgspec.structs import replace
 
 from hepstat_cli.api.options import declare
 from hepstat_cli.api.options.access import given, parsed, refuse, texts
 from hepstat_cli.api.options.declare import Arity, NumberRange, NumberRow, Option, Text, Texts
+from hepstat_cli.api.plot_requests import KINDS_OF, SeriesOptions, marks_of, request_of
 from hepstat_cli.api.points.options import TheoryOptions
 from hepstat_cli.api.registry import CommandOutput, Inputs
 from hepstat_cli.api.writing import CONSOLE, on_terminal, output_file, require_writable
@@ -16,39 +18,20 @@ from hepstat_cli.syntax.quantities import parse_number
 from hepstat_cli.syntax.ranges import parse_range
 
 if TYPE_CHECKING:
-    from hepstat_cli.report.plots.chart import Chart
+    from hepstat_cli.report.plots.chart import Chart, Stamp
 
-PlotKind = Literal[
-    "postfit", "prefit", "pulls", "correlation", "ranking", "scan", "contour", "cls", "limits", "posterior",
-    "brazil", "exclusion", "p0", "p0-map", "best-fit", "bump", "tail", "belt", "coverage", "toys",
-    "linearity", "roc", "forest", "correlation-scan", "slices", "agreement", "spurious",
-    "intervals", "errors", "efficiency",
-]  # fmt: skip
 PictureFormat = Literal["pdf", "png", "svg", "text"]
 _SUFFIXES: dict[str, PictureFormat] = {".pdf": "pdf", ".png": "png", ".svg": "svg", ".txt": "text"}
-# The options that only some kinds take.
-_KINDS_OF = {
-    ("only", "top"): ("pulls", "correlation", "ranking", "agreement"),
-    ("channel",): ("postfit", "prefit", "ranking"),
-    ("cross_sections", "normalised_to"): ("brazil", "exclusion"),
-}
+_IN_PLANE = ("contour", "ellipses", "exclusion", "p0-map")
 
 
-@declare.section("What to draw")
-class ContentOptions(TypedDict, total=False):
-    kind: Annotated[PlotKind | None, Option("Default: what suits the newest result.")]
-    scan: Annotated[
-        str | Mapping[str, NumberRow] | None,
-        Arity(separator=","),
-        Option(
-            "Make the documents one scan, at these values (a list, or FROM:TO:COUNT). Without values: "
-            "their own points, their `mass` or `fix` NAME, or the number in their file names.",
-            "NAME[=VALUES]",
-        ),
-    ]
-    channel: Annotated[Texts, Option("Draw only these channels.", "GLOB")]
-    only: Annotated[Texts, Option("Draw only these parameters or sources.", "GLOB")]
-    top: Annotated[int | None, Option("Draw so many parameters or sources.", check=declare.between(1, 160))]
+@declare.section("An experiment's look")
+class StyleOptions(TypedDict, total=False):
+    style: Annotated[Literal["atlas", "cms", "lhcb", "alice", "dune"] | None, Option("Its fonts and label.")]
+    experiment: Annotated[str | None, Option("The name in the label, if not the style's.", "TEXT")]
+    status: Annotated[str | None, Option("Beside the name, such as Preliminary.", "TEXT")]
+    lumi: Annotated[float | None, Option("The luminosity, in 1/fb.", check=declare.positive)]
+    energy: Annotated[float | None, Option("The collision energy, in TeV.", check=declare.positive)]
 
 
 @declare.section("Text, in which $…$ is mathematics")
@@ -70,7 +53,7 @@ class AxisOptions(TypedDict, total=False):
 
 
 @declare.section("Output")
-class PlotOptions(ContentOptions, WordingOptions, AxisOptions, TheoryOptions, total=False):
+class PlotOptions(SeriesOptions, StyleOptions, WordingOptions, AxisOptions, total=False):
     output: Annotated[Text, Option("Write the picture here, and pass the document on.", "FILE", alias="o")]
     format: Annotated[PictureFormat | None, Option("Default: by the suffix of `output`; text on a terminal.")]
     size: Annotated[NumberRow | None, Arity(separator="x"), Option("Each frame, in inches.", "WIDTHxHEIGHT")]
@@ -87,33 +70,34 @@ def run(inputs: Inputs, options: PlotOptions) -> CommandOutput:
 
     The kinds of each result, of which the default is the first that applies:
 
-      fit           postfit, prefit, forest, pulls, correlation
+      fit           spectrum, postfit, prefit, summary, prefit-summary,
+                    forest, ellipses, pulls, correlation
       profile       scan, contour
       limit         posterior, cls, toys, limits
       significance  toys, tail
       signal points brazil, exclusion, limits; p0, p0-map; best-fit;
                     intervals; errors
       lee           bump, p0, p0-map, tail
-      belt          belt, coverage
-      combine       forest, correlation, correlation-scan
+      belt          belt, coverage, contour
+      combine       forest, ellipses, correlation, correlation-scan
       syst-table    ranking
       toys          coverage, linearity, pulls, toys
       compare       roc, tail
       check         slices, agreement
-      spurious      spurious
+      any model     variations
     """
     from hepstat_cli.api.plot_inputs import read_series
     from hepstat_cli.report.plots.kinds import choose
-    from hepstat_cli.report.plots.subject import PlotRequest
 
-    format, scan = _checked_format(options), parsed(options, "scan", str)
-    series = read_series(inputs or ["-"], scan, options["kind"], texts(options, "label"), options)
-    channels, only, unit = texts(options, "channel"), texts(options, "only"), options["unit"] or ""
-    kind, chart = choose(PlotRequest(series, channels, only, options["top"], unit), options["kind"])
-    for keywords, kinds in _KINDS_OF.items():
+    format, stamp = _checked_format(options), _stamp(options)
+    series = read_series(inputs or ["-"], options, texts(options, "label"))
+    request = request_of(series, options)
+    request = replace(request, unit=options["unit"] or "", xlabel=options["xlabel"], log=options["log"])
+    kind, chart = choose(request, options["kind"])
+    for keywords, kinds in KINDS_OF.items():
         refuse(options, () if kind in kinds else keywords, f"to {option('kind', kind)}")
-    is_changed = given(options, TheoryOptions) or len(series) < len(inputs) or scan
-    picture = _drawn(_restyled(chart, options), format, options)
+    is_changed = given(options, (TheoryOptions, "scan")) or len(series) < len(inputs)
+    picture = _drawn(replace(_restyled(chart, kind, options), stamp=stamp), format, options)
     passed_on = series[0].document if output_file(options) else None
     return CommandOutput(passed_on, picture, is_unchanged=not is_changed)
 
@@ -132,18 +116,30 @@ def _checked_format(options: PlotOptions) -> PictureFormat:
         if (format := options["format"] or implied) is None or implied not in (None, format):
             cause = f"the name must end in .pdf, .png, .svg or .txt, as {option('format')} says"
             raise UsageError(cause, place=option("output", file))
-    refuse(options, {"text": ("size", "dpi"), "png": ()}.get(format, ("dpi",)), f"to {format}")
+    refuse(options, () if format == "png" else "dpi", f"to {format}")
+    refuse(options, ("size", StyleOptions) if format == "text" else (), "to text")
     return format
 
 
-def _restyled(chart: "Chart", options: PlotOptions) -> "Chart":
+def _stamp(options: StyleOptions) -> "Stamp | None":
+    from hepstat_cli.report.plots.chart import Stamp
+
+    if not given(options, StyleOptions):
+        return None
+    status = options["status"] or ""
+    return Stamp(options["style"], options["experiment"], status, options["lumi"], options["energy"])
+
+
+def _restyled(chart: "Chart", kind: str, options: PlotOptions) -> "Chart":
     from hepstat_cli.report.plots.chart import AxisLook, restyled
 
     logs = [None if options["log"] is None else name in options["log"] for name in "xy"]
     x = AxisLook("x", options["xlabel"], options["unit"], logs[0], parsed(options, "xlim", _ends))
     y = AxisLook("y", options["ylabel"], options["yunit"], logs[1], parsed(options, "ylim", _ends))
-    size = parsed(options, "size", _inches)
-    return restyled(chart, x, y, options["title"] or "", texts(options, "note"), size)
+    chart = restyled(chart, x, y, texts(options, "note"), marks_of(options, kind in _IN_PLANE))
+    return replace(
+        chart, size=parsed(options, "size", _inches) or chart.size, title=options["title"] or chart.title
+    )
 
 
 def _drawn(chart: "Chart", format: PictureFormat, options: PlotOptions) -> bytes:
@@ -152,10 +148,6 @@ def _drawn(chart: "Chart", format: PictureFormat, options: PlotOptions) -> bytes
 
         columns = None if output_file(options) else CONSOLE.get().columns
         return drawing(chart, min(max(columns or 80, 50), 120)).encode()
-    import logging
-
-    # It would tell of its font cache, and of each font that it falls back on.
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     from hepstat_cli.report.plots.figure import picture
 
     return picture(chart, format, options["dpi"] or 200)

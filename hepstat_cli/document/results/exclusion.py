@@ -1,6 +1,13 @@
 """What the limits at many signal points exclude."""
 
+import math
+
 from hepstat_cli.document.results import Record
+from hepstat_cli.document.results.limit import SIGMAS, LimitResult
+from hepstat_cli.numerics.tails import normal_quantile
+
+# A smaller CLs, or a limit of zero, excludes no more; this keeps interpolation finite.
+_TINY = 1e-12
 
 
 class ExcludedRange(Record, frozen=True, kw_only=True):
@@ -34,6 +41,30 @@ class PointExclusion(Record, frozen=True, kw_only=True):
     expected: list[float | None] | None
     theory_plus: float | None = None
     theory_minus: float | None = None
+
+    def margins(self, limit: LimitResult | None) -> list[float]:
+        """Observed, then the five expected: positive where the point is excluded, NaN where nothing is known.
+
+        They are ln(prediction/limit), or for one tested value how far CLs is below its threshold, in σ.
+        """
+        tested = limit.cls if limit else None
+
+        def margin(value: float | None) -> float:
+            if value is None:
+                return math.log(_TINY)
+            if limit and tested:
+                return normal_quantile(1 - limit.cl) - normal_quantile(min(max(value, _TINY), 1 - _TINY))
+            return -math.log(max(value / self.theory, _TINY))
+
+        numbers = tested or self
+        # A single expected limit that is null is unbounded, and excludes nothing.
+        expected = [margin(each) for each in numbers.expected or ()] or [math.nan] * len(SIGMAS)
+        return [math.nan if numbers.observed is None else margin(numbers.observed), *expected]
+
+    def theory_shifts(self) -> tuple[float, float]:
+        """What lowering and raising the prediction by its error add to a margin."""
+        lowered = max(1 - (self.theory_minus or 0) / self.theory, _TINY)
+        return math.log(lowered), math.log1p((self.theory_plus or 0) / self.theory)
 
 
 class ExclusionResult(Record, frozen=True, kw_only=True):

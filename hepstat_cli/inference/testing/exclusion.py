@@ -8,16 +8,10 @@ import numpy as np
 
 from hepstat_cli.document import Point
 from hepstat_cli.document.results.exclusion import ExcludedRange, ExclusionResult, PointExclusion, Region
-from hepstat_cli.document.results.limit import SIGMAS, LimitResult
+from hepstat_cli.document.results.limit import LimitResult
 from hepstat_cli.inference.points import varying_axes
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.numerics.tails import normal_quantile
 from hepstat_cli.spec.theory import CrossSection
-
-# Nodes along each axis of the lattice that scattered points are interpolated to.
-_LATTICE = 200
-# A smaller CLs, or a limit of zero, excludes no more; this keeps interpolation finite.
-_TINY = 1e-12
 
 
 def exclusion(points: Sequence[Point], theory: Sequence[CrossSection] | None) -> ExclusionResult | None:
@@ -35,13 +29,13 @@ def exclusion(points: Sequence[Point], theory: Sequence[CrossSection] | None) ->
         return None
     axes = varying_axes(points)
     coordinates = np.array([[point.values[axis] for axis in axes] for point in points], dtype=float)
-    margins = np.array([_margins(*each) for each in zip(limits, predictions, strict=True)]).T
+    found = [_point(*each) for each in zip(points, coordinates, limits, predictions, strict=True)]
+    margins = np.array([point.margins(limit) for point, limit in zip(found, limits, strict=True)]).T
     region = partial(_region, [point.name for point in points], coordinates)
     observed, *expected = (region(margin) for margin in margins)
     lowered = raised = None
     if first.cls is None and any(p.plus or p.minus for p in predictions):
-        lowered = region(margins[0] + [math.log(max(1 - p.minus / p.value, _TINY)) for p in predictions])
-        raised = region(margins[0] + [math.log1p(p.plus / p.value) for p in predictions])
+        lowered, raised = map(region, margins[0] + np.transpose([each.theory_shifts() for each in found]))
     bands = [each for each in expected if each is not None]
     return ExclusionResult(
         poi=first.poi,
@@ -50,29 +44,11 @@ def exclusion(points: Sequence[Point], theory: Sequence[CrossSection] | None) ->
         axes=axes,
         observed=observed,
         expected=bands or None,
-        points=[_point(*each) for each in zip(points, coordinates, limits, predictions, strict=True)],
+        points=found,
         reason=None if observed and bands else first.reason or "the points have no such limit",
         theory_down=lowered,
         theory_up=raised,
     )
-
-
-def _margins(limit: LimitResult | None, theory: CrossSection) -> list[float]:
-    """Observed, then the five expected: positive where the point is excluded, NaN where nothing is known."""
-    if limit is None:
-        return [math.nan] * (1 + len(SIGMAS))
-
-    def margin(value: float | None) -> float:
-        if value is None:
-            return math.log(_TINY)
-        if limit.cls:
-            return normal_quantile(1 - limit.cl) - normal_quantile(min(max(value, _TINY), 1 - _TINY))
-        return -math.log(max(value * theory.unit / theory.value, _TINY))
-
-    numbers = limit.cls or limit
-    # A single expected limit that is null is unbounded, and excludes nothing.
-    expected = [margin(each) for each in numbers.expected or ()] or [math.nan] * len(SIGMAS)
-    return [math.nan if numbers.observed is None else margin(numbers.observed), *expected]
 
 
 def _point(
@@ -123,19 +99,7 @@ def _ranges(x: list[float], margin: list[float]) -> list[ExcludedRange]:
 
 
 def _lines(coordinates: Array, margin: Array) -> list[list[tuple[float, float]]] | None:
-    """No line passes next to a failed point, or outside the hull of the points."""
-    from hepstat_cli.numerics.contours import contour_lines
+    from hepstat_cli.numerics.contours import interpolated
 
-    x, y = (np.array(sorted(set(column))) for column in coordinates.T.tolist())
-    if len(x) * len(y) == len(margin):
-        surface = margin[np.lexsort(coordinates.T[::-1])].reshape(len(x), len(y))
-    else:
-        from scipy.interpolate import LinearNDInterpolator
-        from scipy.spatial import QhullError
-
-        x, y = np.linspace(x[0], x[-1], _LATTICE), np.linspace(y[0], y[-1], _LATTICE)
-        try:
-            surface = LinearNDInterpolator(coordinates, margin, rescale=True)(x[:, None], y)
-        except QhullError:
-            return None
-    return contour_lines(x.tolist(), y.tolist(), surface, 0.0)
+    surface = interpolated(coordinates, margin)
+    return surface.lines(0.0) if surface else None

@@ -74,7 +74,7 @@ def _passing(axis: FittedAxis, observable: Formula, condition: Formula) -> Windo
     # A cut on the column behind m/1000 empties a stretch too. One on a term of a sum does not.
     is_of_one_column = len(observable.names) == 1 and _is_pointwise(observable)
     if is_of_one_column and condition.names == observable.names:
-        return _located(axis, observable, condition) if _is_pointwise(condition) else axis.window
+        return stretches_passing(axis, observable, condition) if _is_pointwise(condition) else axis.window
     if stand_in in direct.names or (is_of_one_column and observable.names[0] in condition.names):
         raise UsageError(
             f"the cut {condition.text!r} mixes the observable {axis.formula.text} with other columns, "
@@ -94,7 +94,7 @@ def _is_pointwise(formula: Formula) -> bool:
     return True
 
 
-def _located(axis: FittedAxis, observable: Formula, condition: Formula) -> Window:
+def stretches_passing(axis: FittedAxis, observable: Formula, condition: Formula) -> Window:
     """The values of an observable at which a condition can hold, where both depend on one column alone."""
     (column,), low, high = observable.names, axis.window[0][0], axis.window[-1][1]
 

@@ -12,6 +12,7 @@ from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.histogram import Histogram, span
 from hepstat_cli.readers.root.buffer import Stored
 from hepstat_cli.readers.root.container import DamageError
+from hepstat_cli.readers.root.titles import label_of_title
 
 HISTOGRAM_CLASS = re.compile(r"TH[123][CSILFD]")
 # TAxis::kCanExtend.
@@ -23,6 +24,7 @@ class Axis(NamedTuple):
     # Empty if no bin has a label.
     labels: list[str]
     may_grow: bool
+    title: str
 
 
 class Histograms:
@@ -72,6 +74,7 @@ class Histograms:
             has_flow=bool(np.count_nonzero(sums) > len(values) - values.count(0.0)),
             lacks_sumw2=squares is None,
             file=self._file,
+            title=axes[0].title if len(axes) == 1 else "",
         )
 
 
@@ -84,7 +87,8 @@ def _axis(axis: Stored, cells: int) -> Axis:
     stored = enumerate(axis["fLabels"].items if axis.get("fLabels") else (), 1)
     known = {each["@id"] or n: each.name for n, each in stored}
     labels = [known.get(n, "") for n in range(1, count + 1)] if known else []
-    return Axis(edges.tolist(), labels, bool(axis.get("fBits2", 0) & _CAN_EXTEND))
+    may_grow = bool(axis.get("fBits2", 0) & _CAN_EXTEND)
+    return Axis(edges.tolist(), labels, may_grow, label_of_title(axis.get("fTitle") or ""))
 
 
 def _labels(axes: list[Axis]) -> list[str] | None:
@@ -102,7 +106,7 @@ def _with_buffer(buffer: Array, axes: list[Axis], sums: Array, squares: Any, whe
         return sums, squares
     weights, *positions = buffer[1 : 1 + count * (1 + sums.ndim)].reshape(count, -1).T
     places = []
-    for (edges, _, may_grow), at in zip(axes, positions, strict=True):
+    for (edges, _, may_grow, _), at in zip(axes, positions, strict=True):
         places.append(np.searchsorted(edges, at, side="right"))
         if edges[0] >= edges[-1] or (may_grow and not ((at >= edges[0]) & (at < edges[-1])).all()):
             raise InputError("its bins are yet to be chosen", "call BufferEmpty(1) before writing it", where)

@@ -7,11 +7,24 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.mathtext import MathTextParser
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
 
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.labels import MathList, plain, written
-from hepstat_cli.report.plots.layers import Band, Bars, Curve, Guide, Layer, Markers, Matrix, Plotted, floats
+from hepstat_cli.report.plots.layers import (
+    Area,
+    Band,
+    Bars,
+    Curve,
+    Guide,
+    Layer,
+    Markers,
+    Matrix,
+    Plotted,
+    Span,
+    floats,
+)
 from hepstat_cli.report.table import Label
 from hepstat_cli.report.tex import formula_tex
 
@@ -34,6 +47,11 @@ def draw_layer(axes: Axes, layer: Layer, order: float) -> Any:
             return _bars(axes, layer, order)
         case Guide():
             return _guide(axes, layer, style)
+        case Span():
+            shades = [axes.axvspan(*each, linewidth=0, **style) for each in layer.stretches]
+            return shades[0] if shades else None
+        case Area():
+            return _area(axes, layer, order)
         case Matrix():
             return _matrix(axes, layer)
     raise TypeError(layer)
@@ -55,6 +73,13 @@ def _band(axes: Axes, layer: Band, order: float) -> PolyCollection:
     paint = _paint(layer.colour, layer.hatched)
     paint.update(hatch="/////" if layer.hatched else None, linewidth=0)
     return fill(floats(layer.at), low, high, alpha=layer.opacity, zorder=order, **paint)
+
+
+def _area(axes: Axes, layer: Area, order: float) -> Patch | None:
+    if not layer.rings:
+        return None
+    path = Path.make_compound_path(*(Path(ring, closed=True) for ring in layer.rings))
+    return axes.add_patch(PathPatch(path, alpha=layer.opacity, zorder=order, **_paint(layer.colour, False)))
 
 
 def _markers(axes: Axes, layer: Markers, style: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """A picture as plain data: frames of panels, their axes with their scales, and the user's changes to them."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -14,6 +15,8 @@ from hepstat_cli.report.plots.layers import Layer, Plotted, floats
 # The most rows whose names stay legible.
 MOST_NAMES = 160
 _MARGIN = 0.05
+# A title that ends in a unit: "Mass [GeV]" or "Mass (GeV)".
+_WITH_UNIT = re.compile(r"(.*\S) *\[([^][]*[^][\d][^][]*)\]|(.*\S) +\(([^()]+)\)")
 
 
 class Axis(Struct, frozen=True):
@@ -49,12 +52,24 @@ class PlotFrame(Struct, frozen=True):
     beside: Panel | None = None
 
 
+class Stamp(Struct, frozen=True):
+    """An experiment's `style`, and its label. Without `experiment`, the style names it."""
+
+    style: str | None = None
+    experiment: str | None = None
+    status: str = ""
+    # In inverse femtobarns, and in TeV.
+    luminosity: float | None = None
+    energy: float | None = None
+
+
 class Chart(Struct, frozen=True):
     """`size` is that of each frame, in inches. All text is as in a `Label`: $…$ is mathematics."""
 
     frames: Sequence[PlotFrame]
     size: tuple[float, float] = (5.4, 4.0)
     title: str = ""
+    stamp: Stamp | None = None
 
 
 def single(panel: Panel) -> Chart:
@@ -67,6 +82,12 @@ def single(panel: Panel) -> Chart:
 def rows_height(rows: int) -> float:
     """The height in inches of a panel with so many named rows."""
     return min(max(0.25 * rows + 0.3, 1.2), 40.0)
+
+
+def split_unit(title: str) -> tuple[str, str]:
+    """A title without the unit in brackets at its end, and that unit."""
+    found = _WITH_UNIT.fullmatch(title[:500])
+    return (found[1] or found[3], found[2] or found[4]) if found else (title, "")
 
 
 class AxisLook(Struct, frozen=True):
@@ -92,20 +113,20 @@ class AxisLook(Struct, frozen=True):
             low = 0 if axis.log and not log and self.name == "y" else axis.low
         if high is None and (axis.high is None or low is None or low < axis.high):
             high = axis.high
-        label += f" [{self.unit}]" if self.unit else ""
+        if self.unit:
+            label = f"{split_unit(label)[0] if self.label is None else label} [{self.unit}]"
         return replace(axis, label=label, log=log, low=low, high=high)
 
 
-def restyled(
-    chart: Chart, x: AxisLook, y: AxisLook, title: str, notes: list[str], size: tuple[float, float] | None
-) -> Chart:
+def restyled(chart: Chart, x: AxisLook, y: AxisLook, notes: Sequence[str], marks: Sequence[Layer]) -> Chart:
     """The chart with the user's changes. Those to y apply to each frame's main panel only."""
     frames = []
     for frame in chart.frames:
         across = x.apply(frame.main.x)
         main = replace(frame.main, x=across, y=y.apply(frame.main.y), notes=[*notes, *frame.main.notes])
+        main = replace(main, layers=[*main.layers, *marks])
         frames.append(PlotFrame(main, frame.below and replace(frame.below, x=across), frame.beside))
-    return Chart(frames, size or chart.size, title)
+    return replace(chart, frames=frames)
 
 
 class Scale(Struct, frozen=True):
@@ -133,7 +154,12 @@ def scales_of(panel: Panel) -> tuple[Scale, Scale]:
     """The scales of x and y."""
     outlines = [layer.outline() for layer in panel.layers if layer.ranged]
     x, y = np.concatenate([np.zeros((2, 0)), *outlines], axis=1)
-    across, up = _scale(panel.x, x), _scale(panel.y, y)
+    across = _scale(panel.x, x)
+    # What a chosen range of x leaves out does not count for y.
+    if (is_outside := np.abs(across.fractions(x) - 0.5) > 0.5 + 1e-9).any():
+        is_crossing = is_outside & ~(np.roll(is_outside, 1) & np.roll(is_outside, -1))
+        y = y if is_outside[np.isfinite(x)].all() else y[~is_outside | is_crossing]
+    up = _scale(panel.y, y)
     return across, up if panel.y.names is None else Scale(up.end, up.start, False)
 
 

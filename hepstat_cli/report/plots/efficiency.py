@@ -22,7 +22,15 @@ def curves(request: PlotRequest) -> Chart:
                 x, label = edges[:-1] + half, series.label
                 layers.append(Markers(x, y, (half, half), sizes, label=label, colour=series.colour))
         names = None if first.edges or len(first.values) > MOST_NAMES else first.labels
-        across = Axis("Observable" if first.edges else "Bin", tight=True, whole=not first.edges, names=names)
-        notes = [*[first.name] * (len(result.channels) > 1), described(result)]
+        across = Axis(
+            request.title_and_unit(first.name)[0] or "Observable" if first.edges else "Bin",
+            tight=True,
+            whole=not first.edges,
+            names=names,
+        )
+        notes = [
+            *[request.series[0].channel_label(first.name)] * (len(result.channels) > 1),
+            described(result),
+        ]
         frames.append(PlotFrame(Panel(across, Axis("Efficiency"), layers, notes, legend="bottom")))
     return Chart(frames)

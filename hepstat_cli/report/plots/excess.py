@@ -13,7 +13,8 @@ from hepstat_cli.numerics.tails import normal_cdf
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, single
 from hepstat_cli.report.plots.colours import BLUE, GREEN, GREY, RED, stroke
 from hepstat_cli.report.plots.layers import Band, Curve, Guide, Layer, Markers, floats
-from hepstat_cli.report.plots.subject import PlotRequest, Series, require, symbol, three_digits
+from hepstat_cli.report.plots.planes import plane_logs
+from hepstat_cli.report.plots.subject import PlotRequest, Series, require, three_digits
 from hepstat_cli.report.table import Uncertain
 from hepstat_cli.report.tables.fit import estimate
 
@@ -54,7 +55,7 @@ def local_z_map(request: PlotRequest) -> Chart:
     series.require_axes(2)
     results = series.at_points(SignificanceResult)
     z = floats([(each.expected_z if each.z is None else each.z) if each else None for each in results])
-    x, y = (floats([float(point.values[axis]) for point in series.document.points]) for axis in series.axes)
+    x, y = series.coordinates.T
     size = min(12.0, 190 / math.sqrt(len(z)))
     shades = ("#e3e3e3", "#fdd49e", "#fc8d59", "#d7301f", "#7f0000", "#000000")
     layers = []
@@ -63,7 +64,9 @@ def local_z_map(request: PlotRequest) -> Chart:
             label = f"≥ {sigmas}σ" if sigmas else "< 1σ"
             layers.append(Markers(x[chosen], y[chosen], marker="s", size=size, colour=shade, label=label))
     overall = series.get(LeeResult)
-    across, up = (Axis(symbol(axis)) for axis in series.axes)
+    across, up = (
+        Axis(request.symbol(axis), log) for axis, log in zip(series.axes, plane_logs(request), strict=True)
+    )
     notes = [local_and_global(overall) if overall else "Local significance"]
     return single(Panel(across, up, require(layers, "no point has a significance")[::-1], notes, "above"))
 
@@ -106,7 +109,7 @@ def best_fit(request: PlotRequest) -> Chart:
         layers = _fitted_band(series, x, found) + layers
     layers.sort(key=lambda layer: isinstance(layer, Curve))
     layers.append(Guide(y=0, colour=GREY))
-    return single(Panel(series.scan_axis, Axis(f"Best fit of {symbol(poi)}"), layers))
+    return single(Panel(series.scan_axis, Axis(f"Best fit of {request.symbol(poi)}"), layers))
 
 
 def spurious(request: PlotRequest) -> Chart:
@@ -126,7 +129,7 @@ def spurious(request: PlotRequest) -> Chart:
     require(layers, "the test has no channel")
     most = result.threshold
     guides = [Guide(y=most, colour=RED, label="Threshold"), Guide(y=-most, colour=RED)]
-    across = Axis(symbol(axis)) if axis else Axis(names=[point.name for point in points])
+    across = Axis(request.symbol(axis)) if axis else Axis(names=[point.name for point in points])
     layers = [*guides, Guide(y=0, colour=GREY, dash="-"), *layers]
     return single(Panel(across, Axis("Spurious signal / error"), layers, legend="above"))
 

@@ -9,13 +9,17 @@ from hepstat_cli.document.results.significance import SignificanceResult
 from hepstat_cli.errors import InputError, UsageError, listed, option
 from hepstat_cli.report.plots import (
     efficiency,
+    ellipses,
     excess,
+    forests,
     likelihood,
     limits,
     parameters,
+    planes,
     region,
     spectra,
     studies,
+    variations,
 )
 from hepstat_cli.report.plots.chart import Chart, scales_of
 from hepstat_cli.report.plots.subject import NothingToDrawError, PlotRequest
@@ -26,9 +30,13 @@ _P0: ChartMakers = {"p0": excess.local_p, "p0-map": excess.local_z_map}
 # For single results, and for results at signal points. The default is the first kind that can be drawn.
 OF_RESULT: dict[str, ChartMakers] = {
     "fit": {
+        "spectrum": forests.spectrum,
         "postfit": partial(spectra.fitted, stage="postfit"),
         "prefit": partial(spectra.fitted, stage="prefit"),
-        "forest": parameters.fitted_values,
+        "summary": partial(spectra.summary, stage="postfit"),
+        "prefit-summary": partial(spectra.summary, stage="prefit"),
+        "forest": forests.of_fits,
+        "ellipses": ellipses.of_fits,
         "pulls": parameters.pulls,
         "correlation": parameters.correlation,
     },
@@ -46,7 +54,8 @@ OF_RESULT: dict[str, ChartMakers] = {
     "belt": {"belt": studies.belt, "coverage": studies.belt_coverage, "contour": region.contour},
     "efficiency": {"efficiency": efficiency.curves},
     "combine": {
-        "forest": parameters.forest,
+        "forest": forests.of_average,
+        "ellipses": ellipses.of_average,
         "correlation": parameters.observable_correlation,
         "correlation-scan": parameters.correlation_scan,
     },
@@ -62,8 +71,9 @@ OF_RESULT: dict[str, ChartMakers] = {
     "compare": {"roc": studies.roc, "tail": excess.comparison_tail},
     "spurious": {"spurious": excess.spurious},
 }
+OF_MODEL: ChartMakers = {"variations": variations.variations}
 OF_POINTS: dict[str, ChartMakers] = {
-    "limit": {"brazil": limits.brazil, "exclusion": limits.exclusion, "limits": limits.point_by_point},
+    "limit": {"brazil": limits.brazil, "exclusion": planes.exclusion, "limits": limits.point_by_point},
     "significance": _P0,
     "fit": {"best-fit": excess.best_fit},
     "belt": {"intervals": studies.intervals},
@@ -75,19 +85,22 @@ def choose(request: PlotRequest, kind: str | None) -> tuple[str, Chart]:
     """A picture of the newest result, or of the newest that can give `kind`, and that picture's kind."""
     document = request.series[0].document
     offers = newest_first(document)
-    if not offers:
+    if not offers and kind not in OF_MODEL:
         raise UsageError("there is no result to draw", "run a command such as fit first", document.origin)
     if kind:
+        offers.append(("model", OF_MODEL))
         tried = [(kind, kinds[kind]) for _, kinds in offers if kind in kinds]
     else:
         tried = list(offers[0][1].items())
     refusals = []
     for name, draw in tried:
         try:
-            return name, _checked(draw, request)
+            return name, checked(draw, request)
         except NothingToDrawError as error:
             refusals.append(f"cannot draw {name}: {error}")
     if refusals:
+        # Only an unfolding has a spectrum, so its absence explains nothing.
+        refusals = [each for each in refusals if kind or not each.startswith("cannot draw spectrum")]
         raise UsageError("; ".join(refusals[:3]), place=document.origin)
     every = listed(dict.fromkeys(name for _, kinds in offers for name in kinds), 30)
     cause = f"{option('kind', kind)} does not apply to its results"
@@ -107,7 +120,8 @@ def newest_first(document: Document) -> list[tuple[str, ChartMakers]]:
     return offers
 
 
-def _checked(draw: Callable[[PlotRequest], Chart], request: PlotRequest) -> Chart:
+def checked(draw: Callable[[PlotRequest], Chart], request: PlotRequest) -> Chart:
+    """The chart, whose layers are known to be drawable."""
     try:
         chart = draw(request)
         for frame in chart.frames:

@@ -84,7 +84,7 @@ class Markers(Layer, frozen=True):
     y: Plotted
     x_errors: tuple[Plotted, Plotted] | None = None
     y_errors: tuple[Plotted, Plotted] | None = None
-    marker: Literal["o", "s", "x", "*"] = "o"
+    marker: Literal["o", "s", "x", "*", "D"] = "o"
     size: float = 4.5
     hollow: bool = False
 
@@ -122,6 +122,27 @@ class Guide(Layer, frozen=True):
 
     def outline(self) -> Array:
         return floats([self.x, self.y])[:, None]
+
+
+class Span(Layer, frozen=True):
+    """Stretches of x, shaded over the panel's whole height."""
+
+    stretches: Sequence[tuple[float, float]]
+
+    def outline(self) -> Array:
+        ends = floats(np.ravel(self.stretches))
+        return np.array([ends, ends + np.nan])
+
+
+class Area(Layer, frozen=True):
+    """What closed `rings` of (x, y) surround. A ring that runs the other way round cuts a hole."""
+
+    rings: Sequence[Array]
+    opacity: float = 1.0
+
+    def outline(self) -> Array:
+        gap = np.full((1, 2), np.nan)
+        return np.concatenate([gap, *(part for ring in self.rings for part in (ring, gap))]).T
 
 
 class Matrix(Layer, frozen=True):

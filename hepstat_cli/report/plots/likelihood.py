@@ -9,7 +9,7 @@ from hepstat_cli.report.pieces import pieces, pieces_in_words
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, single
 from hepstat_cli.report.plots.colours import BLUE, GREY, stroke
 from hepstat_cli.report.plots.layers import Band, Curve, Dash, Guide, Layer, Markers, floats
-from hepstat_cli.report.plots.subject import PlotRequest, require, symbol, three_digits, value_text
+from hepstat_cli.report.plots.subject import PlotRequest, require, three_digits, value_text
 from hepstat_cli.report.rounding import percent
 from hepstat_cli.report.tables.profile import scanned
 from hepstat_cli.syntax.ranges import is_logarithmic
@@ -25,7 +25,7 @@ def scan(request: PlotRequest) -> Chart:
     for series in request.series:
         result = series.result(ProfileResult)
         require(len(result.parameters) == 1, "the profile is of two parameters")
-        (best,), name = result.best_fit, symbol(result.parameters[0])
+        (best,), name = result.best_fit, request.symbol(result.parameters[0])
         if result.method in ("exact", "toys"):
             # Calibrated intervals end at no common height.
             ends += [
@@ -73,7 +73,7 @@ def contour(request: PlotRequest) -> Chart:
             drawn.append(Curve.of_lines(each.lines, dash, width=1.8, label=label, colour=colour))
         layers = drawn[::-1] + layers
     logs = (isinstance(axis, list) and is_logarithmic(axis) for axis in first.grid)
-    across, up = (Axis(symbol(name), log) for name, log in zip(first.parameters, logs, strict=True))
+    across, up = (Axis(request.symbol(name), log) for name, log in zip(first.parameters, logs, strict=True))
     return single(Panel(across, up, layers))
 
 
@@ -99,7 +99,7 @@ def posterior(request: PlotRequest) -> Chart:
                 label = f"{percent(result.cl)} credible"
                 shade = Band(at, 0 * at, heights, colour=BLUE, opacity=0.3, label=label)
             number += 1
-    across = Axis(symbol(result.poi), tight=True)
+    across = Axis(request.symbol(result.poi), tight=True)
     return single(Panel(across, Axis("Posterior density", low=0), [shade, *layers]))
 
 

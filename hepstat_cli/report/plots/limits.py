@@ -1,22 +1,21 @@
-"""Upper limits: the CLs curve, limits side by side, the band over a mass, and the excluded region."""
+"""Upper limits: the CLs curve, limits side by side, and the band over a mass."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from hepstat_cli.document.results.exclusion import ExclusionResult, PointExclusion, Region
+from hepstat_cli.document.results.exclusion import ExclusionResult, PointExclusion
 from hepstat_cli.document.results.limit import Cls, LimitResult
 from hepstat_cli.errors import option
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.plots.chart import MOST_NAMES, Axis, Chart, Panel, single, spans_factor
-from hepstat_cli.report.plots.colours import BLACK, BLUE, GREEN, GREY, RED, YELLOW
-from hepstat_cli.report.plots.layers import Band, Bars, Curve, Dash, Guide, Layer, Markers, Plotted
-from hepstat_cli.report.plots.subject import PlotRequest, Series, require, symbol, three_digits
+from hepstat_cli.report.plots.colours import BLACK, BLUE, GREEN, RED, THEORY, YELLOW
+from hepstat_cli.report.plots.layers import Band, Bars, Curve, Guide, Layer, Markers, Plotted
+from hepstat_cli.report.plots.subject import PlotRequest, Series, require, three_digits
 from hepstat_cli.report.rounding import percent
 
 # Each band's label and colour, and its ends among the five expected values.
 _BANDS = (("Expected ±2σ", YELLOW, 0, 4), ("Expected ±1σ", GREEN, 1, 3))
-_THEORY = "#c2188b"
 _MOST_MARKED = 30
 # Stands for an unbounded limit: its band then runs out of the frame.
 _FAR = 1e30
@@ -33,27 +32,27 @@ def cls_curve(request: PlotRequest) -> Chart:
     notes = []
     if len(request.series) == 1:
         limits = {series.observed: result.observed, "Expected": (result.expected or [None] * 5)[2]}
-        poi = symbol(result.poi)
+        poi = request.symbol(result.poi)
         notes = [f"{name}: {poi} < {three_digits(end)}" for name, end in limits.items() if end is not None]
     layers.append(_threshold(result.cl))
     # With toys, outcomes above the tested value tie at q̃ = 0, so a p-value leaps from about a half to 1.
     leaps = any(s.result(LimitResult).toys for s in request.series) and result.cl > 0.6
     up = Axis(_rule_name(result), low=0, high=0.5 if leaps else None)
-    return single(Panel(Axis(symbol(result.poi), tight=True), up, _ordered(layers), notes))
+    return single(Panel(Axis(request.symbol(result.poi), tight=True), up, _ordered(layers), notes))
 
 
 def side_by_side(request: PlotRequest) -> Chart:
     """A row for each document's limit."""
     names = [series.label or "Limit" for series in request.series]
     kinds = [series.observed for series in request.series]
-    return _rows(names, [series.result(LimitResult) for series in request.series], kinds)
+    return _rows(request, names, [series.result(LimitResult) for series in request.series], kinds)
 
 
 def point_by_point(request: PlotRequest) -> Chart:
     """A row for each signal point's limit."""
     names = [point.name for point in request.only.document.points]
     require(len(names) <= MOST_NAMES, f"there are more than {MOST_NAMES} points")
-    return _rows(names, request.only.at_points(LimitResult), [request.only.observed] * len(names))
+    return _rows(request, names, request.only.at_points(LimitResult), [request.only.observed] * len(names))
 
 
 def brazil(request: PlotRequest) -> Chart:
@@ -68,7 +67,7 @@ def brazil(request: PlotRequest) -> Chart:
         excluded = series.get(ExclusionResult)
         quantities.add(excluded.quantity if excluded else "signal strength")
         if excluded and not _comparable(results).cls:
-            points = sorted(excluded.points, key=lambda point: point.coordinates)
+            points = [excluded.points[k] for k in np.argsort(series.coordinates[:, 0])]
             numbers = _numbers(points)
             if series.number == 0:
                 is_absolute = excluded.quantity == "cross-section"
@@ -82,35 +81,9 @@ def brazil(request: PlotRequest) -> Chart:
     top = _end_before_unbounded(heights)
     heights = heights[(heights > 0) & (heights < _FAR)]
     log = spans_factor(heights, 20)
-    label = _limit_label(first, "σ" if "cross-section" in quantities else None)
+    label = _limit_label(request, first, "σ" if "cross-section" in quantities else None)
     up = Axis(label, log=log, low=(max(heights.min(), 1e-6) if first.cls else None) if log else 0, high=top)
     return single(Panel(series.scan_axis, up, _ordered(layers)))
-
-
-def exclusion(request: PlotRequest) -> Chart:
-    """The excluded region of a plane."""
-    layers: list[Layer] = []
-    alone = len(request.series) == 1
-    for series in request.series:
-        series.require_axes(2)
-        has_exclusion = "exclusion" in series.document.results.stored
-        require(has_exclusion, "nothing says what is excluded", f"add {option('cross_sections')}")
-        result, first = series.result(ExclusionResult), request.series[0].result(ExclusionResult)
-        require((result.axes, result.cl) == (first.axes, first.cl), "the axes or confidence levels differ")
-        red, blue = (RED, BLUE) if alone else (series.colour, series.colour)
-        drawn: list[Layer] = _markers(result) if alone else []
-        if result.expected and alone:
-            drawn.append(_border(result.expected[1::2], "Expected ±1σ", blue, ":", 1.2))
-        if result.expected:
-            drawn.append(_border([result.expected[2]], series.named("Expected"), blue, "--", 1.8))
-        if result.theory_up and alone:
-            varied = [result.theory_up, result.theory_down]
-            drawn.append(_border(varied, f"{series.observed} ±1σ theory", red, ":", 1.2))
-        if result.observed:
-            drawn.append(_border([result.observed], series.named("Observed"), red, "-", 2.2))
-        layers = drawn + layers
-    x, y = (Axis(symbol(name)) for name in first.axes)
-    return single(Panel(x, y, layers, [f"Limits at {percent(first.cl)} CL"]))
 
 
 def _comparable(results: Sequence[LimitResult | None]) -> LimitResult:
@@ -155,7 +128,7 @@ def _curves(series: Series, x: Plotted, numbers: Array, marked: bool) -> list[La
 
 def _ordered(layers: list[Layer]) -> list[Layer]:
     """Bands beneath, then the prediction, and the first document's curves on top."""
-    curves = [layer for layer in layers if isinstance(layer, Curve) and layer.colour != _THEORY]
+    curves = [layer for layer in layers if isinstance(layer, Curve) and layer.colour != THEORY]
     bands = sorted((layer for layer in layers if isinstance(layer, Band)), key=lambda band: not band.label)
     rest = [layer for layer in layers if not any(layer is each for each in (*curves, *bands))]
     colours = list(dict.fromkeys(curve.colour for curve in curves))
@@ -165,11 +138,13 @@ def _ordered(layers: list[Layer]) -> list[Layer]:
 def _theory(x: list[float], points: list[PointExclusion]) -> list[Layer]:
     low = [point.theory - (point.theory_minus or 0) for point in points]
     high = [point.theory + (point.theory_plus or 0) for point in points]
-    curve = Curve(x, [point.theory for point in points], colour=_THEORY, label="Theory")
-    return [Band(x, low, high, colour=_THEORY, opacity=0.25), curve]
+    curve = Curve(x, [point.theory for point in points], colour=THEORY, label="Theory")
+    return [Band(x, low, high, colour=THEORY, opacity=0.25), curve]
 
 
-def _rows(names: list[str], results: Sequence[LimitResult | None], kinds: list[str]) -> Chart:
+def _rows(
+    request: PlotRequest, names: list[str], results: Sequence[LimitResult | None], kinds: list[str]
+) -> Chart:
     """`kinds` says for each row whether its limit is "Observed" or "Asimov"."""
     first = _comparable(results)
     numbers = _numbers(results)
@@ -191,33 +166,16 @@ def _rows(names: list[str], results: Sequence[LimitResult | None], kinds: list[s
     margin = [" ".join(pair).strip() for pair in zip(seen, medians, strict=True)]
     log = spans_factor(expected[2][(expected[2] > 0) & (expected[2] < _FAR)], 20)
     end = _end_before_unbounded(numbers)
-    across = Axis(_limit_label(first, None), log=log, low=None if log else 0, high=end)
+    across = Axis(_limit_label(request, first, None), log=log, low=None if log else 0, high=end)
     return single(Panel(across, Axis(names=names), layers, legend="above", margin=margin))
-
-
-def _markers(result: ExclusionResult) -> list[Layer]:
-    region = result.observed or (result.expected[2] if result.expected else None)
-    inside = set(region.points if region else ())
-    size = 3.0 if len(result.points) < 500 else 1.2
-    layers: list[Layer] = []
-    for excluded, label in ((False, ""), (True, "Excluded points")):
-        if chosen := [point.coordinates for point in result.points if (point.name in inside) == excluded]:
-            x, y = np.array(chosen).T
-            layers.append(Markers(x, y, colour=GREY, size=size, hollow=not excluded, label=label))
-    return layers
-
-
-def _border(regions: Sequence[Region | None], label: str, colour: str, dash: Dash, width: float) -> Curve:
-    lines = [line for region in regions if region for line in region.lines or ()]
-    return Curve.of_lines(lines, dash, width=width, label=label, colour=colour)
 
 
 def _rule_name(result: LimitResult) -> str:
     return r"$\mathrm{CL_{s+b}}$" if result.rule == "clsb" else r"$\mathrm{CL_s}$"
 
 
-def _limit_label(result: LimitResult, quantity: str | None) -> str:
+def _limit_label(request: PlotRequest, result: LimitResult, quantity: str | None) -> str:
     if result.cls:
-        return f"{_rule_name(result)} at {symbol(result.poi)} = {result.cls.at:g}"
+        return f"{_rule_name(result)} at {request.symbol(result.poi)} = {result.cls.at:g}"
     level = "credible" if result.method == "bayes" else "CL"
-    return f"{percent(result.cl)} {level} upper limit on {quantity or symbol(result.poi)}"
+    return f"{percent(result.cl)} {level} upper limit on {quantity or request.symbol(result.poi)}"

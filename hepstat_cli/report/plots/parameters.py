@@ -1,6 +1,6 @@
-"""Plots with a row for each parameter, source or measurement."""
+"""Plots with a row for each parameter or source."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,29 +13,71 @@ from hepstat_cli.errors import option
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, PlotFrame, rows_height, single
 from hepstat_cli.report.plots.colours import BLACK, BLUE, GREEN, GREY, ORANGE, RED, YELLOW
+from hepstat_cli.report.plots.forests import fitted_value, row_markers, value_texts, vertical_band
 from hepstat_cli.report.plots.layers import Band, Bars, Curve, Guide, Layer, Markers, Matrix, floats
-from hepstat_cli.report.plots.subject import PlotRequest, require, symbol, value_text
-from hepstat_cli.report.table import Uncertain
-from hepstat_cli.report.tables.fit import by_interest, estimate
+from hepstat_cli.report.plots.subject import PlotRequest, Series, require
+from hepstat_cli.report.tables.fit import by_interest
+from hepstat_cli.spec.workspace import NormFactor, Workspace
+from hepstat_cli.syntax.formula import Formula
 
 _PULL = r"$(\hat\theta-\theta_0)/\Delta\theta$"
-_MOST_COLUMNS = 6
+_MOST_COLUMNS, _MOST_FREE = 6, 15
+_FURTHEST = 6
 _ERROR_CURVES = {"syst": ("Systematic", RED), "stat": ("Statistical", BLUE), "total": ("Total", BLACK)}
 
 
 def pulls(request: PlotRequest) -> Chart:
-    """How far the fit moved and narrowed each constrained parameter."""
+    """How far the fit moved and narrowed each constrained parameter. Free normalisations come first."""
     fits = [series.result(FitResult) for series in request.series]
-    every = dict.fromkeys(n for fit in fits for n in by_interest(fit) if fit.parameters[n].pull is not None)
-    names, notes = request.leading(require(list(every), "the fit has no constrained parameter"), 30)
-    layers = _prior_bands(len(names))
+    factors = {name for series in request.series for name in _normalisations(series)}
+    every = {name: fit.parameters[name] for fit in reversed(fits) for name in fit.parameters}
+    offered = dict.fromkeys(name for fit in fits for name in by_interest(fit))
+    free = [
+        name for name in offered if name in factors and every[name].pull is None and not every[name].fixed
+    ]
+    constrained = [name for name in offered if every[name].pull is not None]
+    require(free + constrained, "the fit has no constrained parameter")
+    # Unless they are asked for, many normalisations must not crowd out the pulls.
+    hidden = [] if request.parameters or request.top else free[_MOST_FREE:]
+    listed = [*(name for name in free if name not in hidden), *constrained, *hidden]
+    names, notes = request.leading(listed, 30 + min(len(free), _MOST_FREE))
+    free = [name for name in names if name in free]
+    names = free + [name for name in names if name not in free]
+    layers = _prior_bands(len(names), len(free)) if len(names) > len(free) else []
+    if free:
+        layers.append(Curve([1, 1], [-0.5, len(free) - 0.5], "--", 0.9))
+        layers.append(Guide(y=len(free) - 0.5, dash="-", colour=GREY))
     for series, fit in zip(request.series, fits, strict=True):
         found = [fit.parameters.get(name) for name in names]
-        widths = [each.constraint if each else None for each in found]
         rows = np.arange(len(names)) + 0.7 * ((series.number + 0.5) / len(fits) - 0.5)
-        shifts = [each.pull if each else None for each in found]
-        layers.append(Markers(shifts, rows, (widths, widths), label=series.label, colour=series.colour))
-    return single(Panel(Axis(_PULL), Axis(names=names), layers, notes, legend="above"))
+        values = [fitted_value(fit, name) for name in free]
+        if free:
+            # A factor far from 1, such as a yield, would squeeze the pulls. Its number is in the margin.
+            near = [each if each and abs(each.value) + each.plus < _FURTHEST else None for each in values]
+            label = "Normalisation factor" * (not series.number)
+            layers.append(
+                replace(
+                    row_markers(near, rows[: len(free)].tolist(), series.colour), hollow=True, label=label
+                )
+            )
+        widths = [each.constraint if each else None for each in found[len(free) :]]
+        shifts = [each.pull if each else None for each in found[len(free) :]]
+        layers.append(
+            Markers(shifts, rows[len(free) :], (widths, widths), label=series.label, colour=series.colour)
+        )
+    across = Axis(_PULL if len(names) > len(free) else "Fitted value")
+    margin = value_texts(values) if len(fits) == 1 else []
+    return single(Panel(across, Axis(names=list(map(request.symbol, names))), layers, notes, "above", margin))
+
+
+def _normalisations(series: Series) -> Iterator[str]:
+    """The names of the factors on its templates, and of the parameters in those that are formulas."""
+    for part in (each for each in series.parts if isinstance(each, Workspace)):
+        samples = (sample for channel in part.channels for sample in channel.samples)
+        yield from (
+            each.name for sample in samples for each in sample.modifiers if isinstance(each, NormFactor)
+        )
+        yield from (name for text in (part.config.derived or {}).values() for name in Formula(text).names)
 
 
 def correlation(request: PlotRequest) -> Chart:
@@ -44,8 +86,11 @@ def correlation(request: PlotRequest) -> Chart:
     require(len(fit.correlation.names) > 1, "fewer than two parameters have an error")
     matrix = np.array(fit.correlation.matrix)
     strongest = dict(zip(fit.correlation.names, np.sort(np.abs(matrix))[:, -2], strict=True))
-    ranked = sorted(strongest, key=lambda name: (name != fit.poi, -strongest[name]))
-    return _matrix(fit.correlation.names, matrix, *request.leading(ranked, 16), symbol)
+    ranked = sorted(
+        strongest,
+        key=lambda name: (name not in (fit.pois.names if fit.pois else [fit.poi]), -strongest[name]),
+    )
+    return _matrix(fit.correlation.names, matrix, *request.leading(ranked, 16), request.symbol)
 
 
 def observable_correlation(request: PlotRequest) -> Chart:
@@ -53,7 +98,7 @@ def observable_correlation(request: PlotRequest) -> Chart:
     result = request.only.result(CombineResult)
     matrix = np.array(require(result.correlation, "there is only one observable"))
     names = [each.name for each in result.observables]
-    return _matrix(names, matrix, *request.leading(names, 40), str)
+    return _matrix(names, matrix, *request.leading(names, 40), request.symbol)
 
 
 def ranking(request: PlotRequest) -> Chart:
@@ -79,39 +124,8 @@ def errors(request: PlotRequest) -> Chart:
         sizes = [getattr(each.columns[0], part) if each else None for each in results]
         means = [(each.plus + each.minus) / 2 if each else None for each in sizes]
         layers.append(Curve(x, means, label=label, colour=colour))
-    up = Axis(f"Error of {symbol(first.columns[0].name)}" + " [%]" * first.columns[0].percent, low=0)
+    up = Axis(f"Error of {request.symbol(first.columns[0].name)}" + " [%]" * first.columns[0].percent, low=0)
     return single(Panel(request.only.scan_axis, up, layers))
-
-
-def forest(request: PlotRequest) -> Chart:
-    """The measurements, and their combination."""
-    result = request.only.result(CombineResult)
-    totals = {each.name: Uncertain(each.value, each.plus, each.minus) for each in result.observables}
-    if not totals and result.value is not None:
-        totals = {result.poi or "": Uncertain(result.value, result.plus or 0, result.minus)}
-    notes = []
-    if result.chi2 is not None and result.dof:
-        chance = "" if result.p_value is None else f",  p = {value_text(float(f'{result.p_value:.2g}'))}"
-        notes = [f"χ²/dof = {result.chi2:.1f}/{result.dof}{chance}"]
-    frames: list[PlotFrame] = []
-    for name, total in require(totals, "the combination has no value").items():
-        inputs = [each for each in result.inputs if len(totals) == 1 or each.observable == name]
-        values = [None if e.value is None else Uncertain(e.value, e.plus or 0, e.minus) for e in inputs]
-        label = symbol(name or result.poi) or "Value"
-        panel = _forest(label, [e.name for e in inputs], values, total)
-        frames.append(PlotFrame(panel if frames else replace(panel, notes=notes)))
-    return Chart(frames, (4.4, 1.2 * rows_height(max(len(frame.main.margin) for frame in frames))))
-
-
-def fitted_values(request: PlotRequest) -> Chart:
-    """The parameter of interest of each of several fits."""
-    values = []
-    for series in request.series:
-        fit = series.result(FitResult)
-        poi = require(fit.poi, "the fit has no parameter of interest")
-        found = estimate(fit.parameters[poi])
-        values.append(found if isinstance(found, Uncertain) else Uncertain(found, 0))
-    return single(_forest(symbol(poi), [series.label or "Fit" for series in request.series], values, None))
 
 
 def correlation_scan(request: PlotRequest) -> Chart:
@@ -138,17 +152,14 @@ def agreement(request: PlotRequest) -> Chart:
     names, notes = request.leading(sorted(p_values, key=p_values.__getitem__), 40)
     layers = [Guide(x=0.05, colour=GREY), Markers([p_values[name] for name in names], range(len(names)))]
     across = Axis("Goodness-of-fit p-value", log=True, high=1.2)
-    return single(Panel(across, Axis(names=names), layers, notes, legend="above"))
+    return single(
+        Panel(across, Axis(names=list(map(request.only.channel_label, names))), layers, notes, legend="above")
+    )
 
 
-def _prior_bands(rows: int) -> list[Layer]:
-    bands = [_vertical_band(-n, n, rows, colour, 0.75) for n, colour in ((2, YELLOW), (1, GREEN))]
-    return [*bands, Guide(x=0)]
-
-
-def _vertical_band(low: float, high: float, rows: int, colour: str, opacity: float) -> Band:
-    """A band from `low` to `high` behind all rows."""
-    return Band([-0.5, rows - 0.5], [low] * 2, [high] * 2, upright=True, colour=colour, opacity=opacity)
+def _prior_bands(rows: int, first: int = 0) -> list[Layer]:
+    bands = [vertical_band(-n, n, (first, rows), colour, 0.75) for n, colour in ((2, YELLOW), (1, GREEN))]
+    return [*bands, Curve([0, 0], [first - 0.5, rows - 0.5], "--", 0.9)]
 
 
 def _matrix(
@@ -170,8 +181,8 @@ def _ranking(column: ErrorColumn, request: PlotRequest) -> PlotFrame:
     before = any(each.prefit_up is not None for each in sources)
     layers: list[Layer] = [*_impacts(sources, before), Guide(x=0, dash="-")]
     reach = 1.1 * np.nanmax(np.abs(np.r_[zero, *(layer.outline()[0] for layer in layers)])) or 1.0
-    shift = f"Shift of {symbol(column.name)}" + " [%]" * column.percent
-    rows = Axis(names=names)
+    shift = f"Shift of {request.symbol(column.name)}" + " [%]" * column.percent
+    rows = Axis(names=list(map(request.symbol, names)))
     main = Panel(Axis(shift, low=-reach, high=reach), rows, layers, notes, legend="above")
     if all(each.pull is None for each in sources):
         return PlotFrame(main)
@@ -191,21 +202,3 @@ def _impacts(sources: list[SourceShifts], before: bool) -> Iterable[Bars]:
     # Where both move the result the same way, the shorter bar must not be hidden.
     hidden = [d if u and d and 0 < d / u < 1 else None for u, d in zip(up, down, strict=True)]
     yield Bars(zero, hidden, colour=ORANGE)
-
-
-def _forest(
-    label: str, names: list[str], values: Sequence[Uncertain | None], total: Uncertain | None
-) -> Panel:
-    def markers(shown: Sequence[Uncertain | None], first_row: int, colour: str) -> Markers:
-        sides = [e.below if e else None for e in shown], [e.plus if e else None for e in shown]
-        rows = range(first_row, first_row + len(shown))
-        return Markers([e.value if e else None for e in shown], rows, sides, colour=colour)
-
-    layers: list[Layer] = [markers(values, 0, BLACK)]
-    if total:
-        band = _vertical_band(total.value - total.below, total.value + total.plus, len(names) + 1, RED, 0.15)
-        centre, divider = Guide(x=total.value, colour=RED), Guide(y=len(names) - 0.5, dash="-", colour=GREY)
-        layers = [band, centre, divider, *layers, markers([total], len(names), RED)]
-        names, values = [*names, "Combination"], [*values, total]
-    margin = [value_text(each.value, each.plus, each.minus) if each else "" for each in values]
-    return Panel(Axis(label), Axis(names=names), layers, legend="above", margin=margin)

@@ -4,7 +4,7 @@ from hepstat_cli.document.results.belt import BeltResult
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, single
 from hepstat_cli.report.plots.colours import BLUE, GREY
 from hepstat_cli.report.plots.layers import Curve, Layer, Markers
-from hepstat_cli.report.plots.subject import PlotRequest, require, symbol
+from hepstat_cli.report.plots.subject import PlotRequest, require
 from hepstat_cli.report.rounding import percent
 from hepstat_cli.syntax.ranges import is_logarithmic
 
@@ -29,7 +29,7 @@ def contour(request: PlotRequest) -> Chart:
         x, y = [region.grid[0][i] for i, _ in cells], [region.grid[1][j] for _, j in cells]
         layers.insert(0, Markers(x, y, size=1.2, colour=GREY, label="Accepted"))
     across, up = (
-        Axis(symbol(name), is_logarithmic(axis), axis[0], axis[-1])
+        Axis(request.symbol(name), is_logarithmic(axis), axis[0], axis[-1])
         for name, axis in zip(first.parameters, first.grid, strict=True)
     )
     return single(Panel(across, up, layers, legend="above"))

@@ -15,7 +15,7 @@ from hepstat_cli.report.pieces import pieces
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, PlotFrame, single
 from hepstat_cli.report.plots.colours import BLUE, GREY, RED
 from hepstat_cli.report.plots.layers import Band, Curve, Guide, Layer, Markers, doubled, floats, steps
-from hepstat_cli.report.plots.subject import PlotRequest, require, symbol, three_digits, value_text
+from hepstat_cli.report.plots.subject import PlotRequest, require, three_digits, value_text
 from hepstat_cli.report.rounding import interval_ends, percent, rounded_column
 
 _OUTCOMES = {"signed root": r"Signed root of the test statistic, $\pm\sqrt{t_\mu}$"}
@@ -56,7 +56,9 @@ def belt(request: PlotRequest) -> Chart:
     start = furthest if result.outcome == "measurement" and least < furthest else None
     label = _OUTCOMES.get(result.outcome, result.outcome.capitalize())
     across = Axis(label, low=start, tight=counted, whole=counted)
-    return single(Panel(across, Axis(f"True {symbol(result.poi)}", tight=True), layers, notes, "above"))
+    return single(
+        Panel(across, Axis(f"True {request.symbol(result.poi)}", tight=True), layers, notes, "above")
+    )
 
 
 def intervals(request: PlotRequest) -> Chart:
@@ -75,7 +77,7 @@ def intervals(request: PlotRequest) -> Chart:
         if any(sensitivity):
             layers.append(series.curve("Sensitivity", x, sensitivity, "--"))
     require(layers, "no point has an interval")
-    return single(Panel(series.scan_axis, Axis(symbol(first.poi)), layers))
+    return single(Panel(series.scan_axis, Axis(request.symbol(first.poi)), layers))
 
 
 def belt_coverage(request: PlotRequest) -> Chart:
@@ -85,7 +87,9 @@ def belt_coverage(request: PlotRequest) -> Chart:
         result = series.result(BeltResult)
         points = require(result.coverage, "the result has no coverage")
         layers.insert(0, _coverage([each.value for each in points], points, series.label, series.colour))
-    return _coverage_chart(result.poi, {each.result(BeltResult).cl for each in request.series}, layers)
+    return _coverage_chart(
+        request.symbol(result.poi), {each.result(BeltResult).cl for each in request.series}, layers
+    )
 
 
 def toy_coverage(request: PlotRequest) -> Chart:
@@ -100,7 +104,7 @@ def toy_coverage(request: PlotRequest) -> Chart:
         points = sorted(found.points, key=lambda point: point.injected[name])
         x = [point.injected[name] for point in points]
         layers.insert(0, _coverage(x, points, series.label or found.command, series.colour))
-    return _coverage_chart(name, levels, layers)
+    return _coverage_chart(request.symbol(name), levels, layers)
 
 
 def linearity(request: PlotRequest) -> Chart:
@@ -117,8 +121,8 @@ def linearity(request: PlotRequest) -> Chart:
     fitted = [line for line in result.linearity or () if line.parameter == name]
     notes = [f"Slope {value_text(line.slope, line.slope_error)}" for line in fitted]
     bias = [Guide(y=0, colour=GREY), Markers(x, [each.bias for each in studies], y_errors=(errors, errors))]
-    across = Axis(f"Injected {symbol(name)}")
-    main = Panel(across, Axis(f"Fitted {symbol(name)}"), layers, notes)
+    across = Axis(f"Injected {request.symbol(name)}")
+    main = Panel(across, Axis(f"Fitted {request.symbol(name)}"), layers, notes)
     return Chart([PlotFrame(main, below=Panel(across, Axis("Bias"), bias))], (5.4, 4.8))
 
 
@@ -158,7 +162,7 @@ def toy_fits(request: PlotRequest, pulls: bool) -> Chart:
             panels.setdefault(name, [reference]).insert(1, outline)
     require(panels, f"the toys have no {'pulls' if pulls else 'fitted values'}")
     what, up = "Pull of" if pulls else "Fitted", Axis("Probability density", low=0)
-    axes = {name: Axis(f"{what} {symbol(name)}", tight=True) for name in panels}
+    axes = {name: Axis(f"{what} {request.symbol(name)}", tight=True) for name in panels}
     return Chart([PlotFrame(Panel(axes[name], up, layers)) for name, layers in panels.items()])
 
 
@@ -167,7 +171,7 @@ def statistic(request: PlotRequest, kind: type[LimitResult] | type[SignificanceR
     result = request.only.result(kind)
     found = require(result.toys.distributions if result.toys else None, "the result is not from toys")
     layers: list[Layer] = []
-    at = f"{symbol(result.poi)} = {three_digits(found.at)}"
+    at = f"{request.symbol(result.poi)} = {three_digits(found.at)}"
     for histogram, label, colour in ((found.signal, at, RED), (found.background, "Background only", BLUE)):
         x, heights = steps(histogram.edges), doubled(histogram.fractions)
         layers.append(Band(x, 0 * heights, heights, colour=colour, opacity=0.15))
@@ -198,7 +202,7 @@ def _coverage(
 
 def _coverage_chart(name: str, levels: set[float], layers: list[Layer]) -> Chart:
     guides = [Guide(y=level, colour=RED, text=percent(level)) for level in sorted(levels)]
-    return single(Panel(Axis(f"True {symbol(name)}"), Axis("Coverage"), [*guides, *layers], legend="above"))
+    return single(Panel(Axis(f"True {name}"), Axis("Coverage"), [*guides, *layers], legend="above"))
 
 
 def _histogram(histogram: ToyHistogram, label: str, colour: str, density: bool) -> Curve:

@@ -9,7 +9,18 @@ import numpy as np
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.labels import plain
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, Scale, scales_of, traced
-from hepstat_cli.report.plots.layers import Band, Bars, Curve, Guide, Layer, Markers, Matrix, floats
+from hepstat_cli.report.plots.layers import (
+    Area,
+    Band,
+    Bars,
+    Curve,
+    Guide,
+    Layer,
+    Markers,
+    Matrix,
+    Span,
+    floats,
+)
 from hepstat_cli.report.table import Label
 
 _HEIGHT, _SMALL_HEIGHT = 16, 5
@@ -42,7 +53,7 @@ class _Canvas:
     def draw(self, layer: Layer, leading: str) -> str:
         """Draw it over what is there, and return its symbol. Only curves of the `leading` colour are dots."""
         match layer:
-            case Curve() if layer.width < 1:
+            case Curve() if layer.width < 0.8:
                 return ""
             case Curve() if layer.colour != leading:
                 symbol = self.symbol(_STROKES, layer.colour + layer.dash)
@@ -55,6 +66,12 @@ class _Canvas:
                 return self.stamp(centres, self.symbol(_MARKERS, f"{layer.colour}{layer.hollow}"))
             case Band(hatched=False):
                 return self.stamp(self.area(layer), self.symbol(_SHADES, layer.colour))
+            case Span():
+                ends = self.x.fractions(np.ravel(layer.stretches))
+                across, up = self.middles()
+                return self.stamp(np.array([across, up])[:, np.searchsorted(ends, across) % 2 == 1], "·")
+            case Area():
+                return self.stamp(self.within(layer), self.symbol(_SHADES, layer.colour))
             case Bars(hollow=False):
                 return self.stamp(self.trace(layer.outline()), self.symbol(_SHADES, layer.colour))
             case Guide():
@@ -86,6 +103,20 @@ class _Canvas:
         )
         first, second = np.nonzero((low[:, None] <= heights) & (heights < high[:, None]))
         return np.array([heights[second], at[first]] if band.upright else [at[first], heights[second]])
+
+    def middles(self) -> Array:
+        """The middle of every character."""
+        sides = ((np.arange(size) + 0.5) / size for size in (self.width, self.height))
+        return np.reshape(np.meshgrid(*sides), (2, -1))
+
+    def within(self, area: Area) -> Array:
+        """The middles of the characters that have an odd number of its borders to their right."""
+        (path_x, path_y), middles = area.outline(), self.middles()
+        (x, y), (across, up) = (self.x.fractions(path_x), self.y.fractions(path_y)), middles[:, :, None]
+        with np.errstate(all="ignore"):
+            crossing = x[:-1] + (up - y[:-1]) * np.diff(x) / np.diff(y)
+        is_crossed = ((y[:-1] > up) != (y[1:] > up)) & (crossing > across)
+        return middles[:, is_crossed.sum(axis=1) % 2 == 1]
 
     def pixels(self, points: Array) -> tuple[np.ndarray, np.ndarray]:
         across, up = points[:, ((points > -1e-9) & (points < 1 + 1e-9)).all(axis=0)]
