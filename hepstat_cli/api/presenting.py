@@ -10,7 +10,7 @@ from hepstat_cli.errors import in_option
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.syntax.assignments import split_assignment, split_list
-from hepstat_cli.syntax.names import family_of, require_matching
+from hepstat_cli.syntax.names import require_matching
 
 
 @section("Names and colours in figures")
@@ -71,7 +71,6 @@ def _names_in(document: Document) -> dict[str, list[str]]:
         samples += [sample.name for channel in fit.yields for sample in channel.samples]
         channels += [channel.name for channel in fit.yields]
         axes += [each.name for channel in fit.yields for each in channel.projections or ()]
-        axes += map(family_of, fit.spectrum.pois if fit.spectrum else ())
         parameters += fit.parameters
     if average := document.results.get(CombineResult):
         parameters += [each.name for each in average.observables]

@@ -19,8 +19,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.awkward_labels import AWKWARD, random_labels
 from support.command_line import ROOT, Hepstat
+from support.drawn import promised_points, require_drawn, require_legible
 
 from hepstat_cli import journal
+from hepstat_cli.api.figures import every_figure
 from hepstat_cli.api.options.access import from_texts
 from hepstat_cli.api.plot_inputs import read_series
 from hepstat_cli.api.plot_requests import PlotKind, SeriesOptions
@@ -32,7 +34,7 @@ from hepstat_cli.report.plots.artists import mathtext
 from hepstat_cli.report.plots.chart import Axis, Panel, single
 from hepstat_cli.report.plots.colours import RED
 from hepstat_cli.report.plots.comparison import garwood
-from hepstat_cli.report.plots.figure import picture
+from hepstat_cli.report.plots.figure import laid_out, picture
 from hepstat_cli.report.plots.layers import Curve
 from hepstat_cli.report.plots.subject import PlotRequest
 from hepstat_cli.report.plots.text import drawing
@@ -52,6 +54,10 @@ FILES = {
         f"{m},{m + 1},{round(400 * 0.95 ** (m - 100) + 25 * (108 < m < 112))}\n" for m in range(100, 120)
     ),
     "flat.csv": "low,high,data\n" + "".join(f"{m},{m + 1},{900 - 30 * (m - 100)}\n" for m in range(100, 120)),
+    "regions.csv": "channel,data,sig,top,w\nSR,31,8,15,5\nCR,105,1,90,10\n",
+    "reconstructed.csv": "data\n110\n64\n25\n",
+    "response.csv": "80,10,0\n15,50,6\n0,8,20\n",
+    "varied.csv": "low,high,data,sig,bkg,bkg_jes_up,bkg_jes_down\n0,1,53,2,50,56,47\n1,2,41,9,30,29,32\n",
     "background.csv": "data,bkg,bkg_err\n55,50,4\n",
     "theory.csv": "signal_mean,cross_section,error\n106,300,30\n114,20,2\n",
     "signals.csv": "m1,m2,bin,signal\n"
@@ -64,8 +70,13 @@ GRID = "background.csv --signals signals.csv"
 # Each job, with its default kind of plot and then its others.
 JOBS = {
     "fit yields.csv --derive r=2*mu --minos mu": ["postfit", "prefit", "pulls", "correlation", "forest"],
-    "fit regions.csv --poi mu --poi top_norm --float top": ["postfit", "summary", "prefit-summary", "ellipses"],
-    "fit unfolding.json --response response": ["spectrum", "forest"],
+    "fit regions.csv -s sig -b top -b w --poi mu --poi top_norm --float top": [
+        "postfit",
+        "summary",
+        "prefit-summary",
+        "ellipses",
+    ],
+    "fit reconstructed.csv --response response.csv --no-mc-stat": ["spectrum", "forest"],
     "fit -n 0 -b 3+-1": ["postfit"],
     f"fit {PEAK} {MASSES}": ["best-fit"],
     "profile yields.csv": ["scan"],
@@ -107,6 +118,7 @@ JOBS = {
     "check -n events.csv -b events.csv --observable x --bins 0:7:7 --slices y=0:5:2 --poi none": ["slices"],
     f"spurious {PEAK} --template flat.csv {MASSES}": ["spurious"],
     "model yields.csv": [],
+    "fit varied.csv": ["postfit", "variations"],
     "efficiency -n 4 --trials 5": ["efficiency"],
     "fit -n 4 --trials 5": ["postfit"],
     "propagate a=3+-0.3 b=2+0.2-0.1 --derive r=a/b --derive s=a+b --derive 'pole=1/(a-2.9)'": [],
@@ -180,7 +192,7 @@ def schema():
 def test_the_jobs_cover_every_command_and_kind():
     # These two write a picture and a file of events, and no document.
     assert {job.split("|")[-1].split()[0] for job in JOBS} == set(COMMANDS) - {"plot", "sweights"}
-    offered = {
+    offered = set(kinds.OF_MODEL) | {
         kind for table in (kinds.OF_RESULT, kinds.OF_POINTS) for each in table.values() for kind in each
     }
     assert {kind for each in JOBS.values() for kind in each} == offered == set(get_args(PlotKind))
@@ -207,7 +219,22 @@ def test_a_document_in_every_form(made, job, tmp_path):
         chosen, chart = chart_of(path, kind if number else None)
         assert chosen == kind
         assert max(map(len, drawing(chart, 80).splitlines())) <= 80
-        assert ET.fromstring(picture(chart, "svg", 72)).tag.endswith("svg")
+        with laid_out(chart) as (figure, _):
+            require_drawn(figure, promised_points(kind, json.loads(path.read_bytes())))
+            require_legible(figure)
+
+
+@pytest.mark.parametrize(
+    "job", [job for job in JOBS if job.startswith(("fit", "limit y", "combine m", "model y"))]
+)
+def test_every_figure_of_a_document(made, job):
+    figures = list(every_figure(series_of(made(job)).document))
+    found = {each.kind for each in figures}
+    # The channels of regions.csv have one bin each, so its summaries say all.
+    assert found >= set(JOBS[job]) - ({"postfit"} if "regions.csv" in job else set())
+    assert len(found) == len(figures)
+    if job == "fit varied.csv":
+        assert ET.fromstring(figures[-1].picture()).tag.endswith("svg")
 
 
 def test_the_schema_refuses_a_wrong_document(made):

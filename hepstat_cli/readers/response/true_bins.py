@@ -11,6 +11,7 @@ from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, option
 from hepstat_cli.readers.histogram import Histogram
 from hepstat_cli.readers.response.matrices import Axis, AxisName, Layout
+from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.readers.templates.build import Templates
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.conventions import POI
@@ -148,7 +149,7 @@ class TrueBins:
         """
         pois = [f"{POI}[{number}]" for number in range(self.axis.bins)]
         edges = self.axis.edges if self.axis.edges and (self._missed == [] or not self.axis.labels) else None
-        title = self.axis.title or None
+        title = label_of_title(self.axis.title) or None
         spectrum = TrueSpectrum(
             pois, edges, self.axis.labels, prediction, unit if prediction else None, title
         )

@@ -88,7 +88,7 @@ def _axis(axis: Stored, cells: int) -> Axis:
     known = {each["@id"] or n: each.name for n, each in stored}
     labels = [known.get(n, "") for n in range(1, count + 1)] if known else []
     may_grow = bool(axis.get("fBits2", 0) & _CAN_EXTEND)
-    return Axis(edges.tolist(), labels, may_grow, label_of_title(axis.get("fTitle") or ""))
+    return Axis(edges.tolist(), labels, may_grow, label_of_title(axis.get("@title") or ""))
 
 
 def _labels(axes: list[Axis]) -> list[str] | None:

@@ -5,7 +5,7 @@ import re
 # What hist and uproot write for an axis that was given no title.
 _PLACEHOLDER = re.compile(r"Axis \d|[xyz]axis")
 # A word reaches over the spaces within its braces.
-_WORD = re.compile(r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|[^\s\[\]])+")
+_WORD = re.compile(r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|[^\s\[\]()])+")
 _MARKUP = re.compile(r"#[A-Za-z]|[_^]\{")
 _FONTS = {"it": "mathit", "bf": "mathbf"}
 _LONGEST = 300

@@ -12,7 +12,7 @@ from hepstat_cli.numerics.binomial import binomial_interval
 from hepstat_cli.numerics.tails import normal_cdf
 from hepstat_cli.report.plots.chart import Axis, Panel, spans_factor
 from hepstat_cli.report.plots.colours import GREY
-from hepstat_cli.report.plots.layers import Band, Guide, Layer, Markers, Plotted, doubled, floats, steps
+from hepstat_cli.report.plots.layers import Band, Guide, Layer, Markers, Plotted, Span, doubled, floats, steps
 
 PanelKind = Literal["ratio", "pulls", "difference", "none"]
 SPECTRUM_SIZE = (5.4, 4.8)
@@ -107,6 +107,14 @@ def _pulls(across: Axis, data: DataPoints, model: ModelValues, behind: Sequence[
 
 def _level(y: float) -> Guide:
     return Guide(y=y, colour=GREY, dash="-")
+
+
+def unfitted_shades(
+    unfitted: Sequence[tuple[float, float]], blinded: Sequence[tuple[float, float]]
+) -> list[Layer]:
+    """Shading behind the stretches that were not fitted, and darker behind those that are blinded."""
+    kinds = ((unfitted, "Not fitted", "#ededed"), (blinded, "Blinded", "#d6d6d6"))
+    return [Span(own, label=label, colour=colour, ranged=False) for own, label, colour in kinds if own]
 
 
 def bin_divisors(edges: Array, shown: Mask, unit: str, nearly_even: bool = False) -> tuple[Array, float, str]:

@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -67,17 +68,22 @@ _PANEL_GAP = 0.1
 _MOST_PIXELS = 200e6
 
 
-def picture(chart: Chart, format: str, dpi: int = 200) -> bytes:
-    """The file's content. A user's matplotlibrc does not change it."""
+@contextmanager
+def laid_out(chart: Chart) -> Iterator[tuple[Figure, Bbox]]:
+    """The figure and the inches that it covers, under its settings. A user's matplotlibrc has no effect."""
     settings: Any = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"} | _STYLE
     if chart.stamp and chart.stamp.style:
         from hepstat_cli.report.plots.styles import settings_of
 
         settings |= settings_of(chart.stamp.style)
+    with mpl.rc_context(settings):
+        yield _figure(chart)
+
+
+def picture(chart: Chart, format: str, dpi: int = 200) -> bytes:
+    """The file's content."""
     stream = io.BytesIO()
-    with mpl.rc_context(settings), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        figure, box = _figure(chart)
+    with warnings.catch_warnings(record=True, action="always") as caught, laid_out(chart) as (figure, box):
         width, height = box.size * dpi
         if format == "png" and (width * height > _MOST_PIXELS or max(width, height) >= 2**16):
             advice = f"lower {option('dpi')} or {option('size')}, or write a PDF"
@@ -167,8 +173,8 @@ def _panel(axes: Axes, panel: Panel, x: Scale, y: Scale, taken: Sequence[Artist]
     y = _with_room(panel, x, y, _annotate(axes, panel, entries, taken))
     if any(isinstance(layer, Area | Span) for layer in panel.layers):
         # White behind a text hides lines that cross it, but would be a hole in a shaded region.
-        for text in axes.texts:
-            text.set_bbox(None)
+        for note in axes.texts:
+            note.set_bbox(None)
         if legend := axes.get_legend():
             legend.set_frame_on(False)
     axes.set_ylim(y.limits)

@@ -102,7 +102,9 @@ def spectrum(request: PlotRequest) -> Chart:
                 ),
             )
     line = Curve(steps(edges), doubled(theory / per), colour=THEORY, label="Prediction")
-    title, unit = request.title_and_unit(first.pois[0].partition("[")[0])
+    described = (part.config.spectrum for part in request.series[0].parts)
+    title = next((each.title for each in described if each and each.title), "")
+    unit = request.unit_of(title)
     names = None if first.edges else first.labels or list(map(request.symbol, first.pois))
     across = Axis(title or "True observable" if first.edges else "", tight=True, names=names)
     tested = request.series[0].result(FitResult).compatibility if len(request.series) == 1 else None
@@ -111,12 +113,12 @@ def spectrum(request: PlotRequest) -> Chart:
     )
     if not first.prediction:
         return single(Panel(across, Axis("Ratio to the prediction"), [line, *layers], notes))
-    quantity = "Cross-section" if first.unit else "Yield"
-    if first.edges:
-        heading = f"{quantity} per unit" + f" [{first.unit or 1}/{unit}]" * bool(unit)
-        heading += f" [{first.unit}]" * bool(first.unit and not unit)
+    quantity = "Events" if first.unit == "events" else "Cross-section"
+    own = "" if first.unit == "events" else first.unit or ""
+    if first.edges and own:
+        heading = f"Differential cross-section [{own}/{unit or 'unit'}]"
     else:
-        heading = quantity + f" [{first.unit}]" * bool(first.unit)
+        heading = f"{quantity} / {unit or 'unit'}" if first.edges else quantity + f" [{own}]" * bool(own)
     lowest = np.concatenate([each.outline()[1] for each in (line, *layers)])
     log = spans_factor((theory / per)[theory > 0], 30) and np.nanmin(lowest) > 0
     main = Panel(

@@ -1,6 +1,6 @@
 """Fits of functions: smooth curves for the total and each part, over data in any bins or over points."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from hepstat_cli.document.results.fit import ChannelYields, FitResult
 from hepstat_cli.errors import UsageError, listed, option
 from hepstat_cli.likelihood.compile import compile_model
-from hepstat_cli.likelihood.shapes.gaps import Gaps, Stretches, open_bins, pieces_of
+from hepstat_cli.likelihood.shapes.gaps import Gaps, Stretches, open_bins, outside, pieces_of
+from hepstat_cli.likelihood.shapes.hidden import is_all_hidden, merged_stretches, remaining
 from hepstat_cli.likelihood.shapes.projection import (
     ComponentValues,
     Projection,
@@ -19,10 +20,11 @@ from hepstat_cli.likelihood.shapes.projection import (
     snapped,
     stored_edges,
 )
+from hepstat_cli.likelihood.shapes.quadrature import Windows
 from hepstat_cli.likelihood.shapes.term import ShapeTerm
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.plots.chart import Axis, Panel, PlotFrame, split_unit
-from hepstat_cli.report.plots.colours import NAVY, PALE
+from hepstat_cli.report.plots.colours import NAVY
 from hepstat_cli.report.plots.comparison import (
     DataPoints,
     ModelValues,
@@ -30,8 +32,9 @@ from hepstat_cli.report.plots.comparison import (
     error_bars,
     events_axis,
     lower_panel,
+    unfitted_shades,
 )
-from hepstat_cli.report.plots.layers import Band, Curve, Dash, Layer, Span, floats
+from hepstat_cli.report.plots.layers import Band, Curve, Dash, Layer, floats
 from hepstat_cli.report.plots.samples import LegendEntry
 from hepstat_cli.report.plots.subject import PlotRequest
 from hepstat_cli.report.table import data_label
@@ -59,7 +62,7 @@ class FittedFunctions:
         self._request, self._entries, self._prefit = request, entries, prefit
         self._channels = {each.name: each for each in model.channels}
         likelihood, fit = compile_model(model), request.series[0].result(FitResult)
-        self._terms = {each.name: each for each in likelihood.terms if isinstance(each, ShapeTerm)}
+        self._terms = {each.name: each for each in likelihood.whole.terms if isinstance(each, ShapeTerm)}
         parameters = likelihood.parameters
         self._pois = list(parameters.pois)
         if prefit:
@@ -91,7 +94,9 @@ class FittedFunctions:
     ) -> PlotFrame:
         request, term = self._request, self._terms[channel.name]
         title, unit = request.title_and_unit(channel.name, name if len(term.windows) > 1 else "")
-        gaps, left_out = gaps_of(data).get(name, []), self._left_out(data, term.windows, name)
+        is_blind = bool(channel.blinded) and is_all_hidden(data, term.windows, channel.blinded)
+        empty = gaps_of(data) if is_blind else merged_stretches(gaps_of(data), channel.blinded)
+        gaps, left_out = empty.get(name, []), self._left_out(data, empty, term.windows, name)
         edges, is_chosen = self._edges(data, name, term.windows[name], floats(view.edges or ()), gaps)
         if left_out and is_chosen and not gaps and not {"", name} & request.bins.keys():
             # A cut leaves fewer events than the fit chose its bins for.
@@ -103,8 +108,11 @@ class FittedFunctions:
         per, width, events = bin_divisors(edges, shown, unit, bool(gaps) and is_chosen)
         below, above = error_bars(counts, None if squares is None else np.sqrt(squares))
         half = np.diff(edges) / 2
-        label, values = data_label("Data", request.series[0].document.asimov), np.where(shown, counts, np.nan)
-        widths = (half, half) if np.ptp(per[shown]) > 0.2 * per.min() else None
+        label, values = (
+            data_label("Data", request.series[0].document.asimov),
+            np.where(shown & (not is_blind), counts, np.nan),
+        )
+        widths = (half, half) if shown.any() and np.ptp(per[shown]) > 0.2 * per.min() else None
         points = DataPoints(label, edges[:-1] + half, values / per, below / per, above / per, widths, edges)
         projection = Projection(term, self._x, name, left_out)
         fine = projection.fine_edges()
@@ -121,17 +129,22 @@ class FittedFunctions:
         up = events_axis(events, points, np.interp(points.x, at, curves.values.sum(axis=0)), per, _STEEP)
         cuts = [_cut_text(request, key, term.windows[key]) for key in left_out if key in request.cuts]
         at_data = self._model(term, points.x, _divided(projection.in_bins(edges), per))
-        at_data = replace(at_data, errors=at_data.errors * self._prefit)
+        is_predicted = ~outside(channel.masked.get(name, ()), points.x) | self._prefit
+        at_data = replace(at_data, errors=at_data.errors * is_predicted)
+        shades = unfitted_shades([], [term.windows[name]]) if is_blind else _shaded(channel, name)
         across = Axis(title or "Observable", low=edges[0], high=edges[-1])
         return self._frame(
-            term, Panel(across, up, _shaded(gaps), [*notes, *cuts]), points, at_data, at, curves, overlay
+            term, Panel(across, up, shades, [*notes, *cuts]), points, at_data, at, curves, overlay
         )
 
     def _of_points(self, channel: ParametricChannel, data: PointData, notes: list[str]) -> PlotFrame:
         term, name = self._terms[channel.name], data.observable
         title, unit = self._request.title_and_unit(channel.name)
         projection = Projection(term, self._x, name, {})
-        values, fine = floats(data.values), projection.fine_edges()
+        values, fine = (
+            np.where(remaining(data, channel.blinded), data.values, np.nan),
+            projection.fine_edges(),
+        )
         above = floats(data.errors) if data.errors else np.sqrt(np.diag(data.covariance or [[]]))
         below = floats(data.errors_below) if data.errors_below else above
         label = data_label("Data", self._request.series[0].document.asimov)
@@ -160,13 +173,15 @@ class FittedFunctions:
             at, curves, there = fine, projection.at(fine), projection.at(points.x)
             overlay = self._overlaid(term, name, {}, lambda each: each.at(fine))
         at_data = self._model(term, points.x, there)
-        added = at_data.errors * self._prefit
+        added = at_data.errors * (~remaining(data, channel.masked) | self._prefit)
         if points.x_errors and not data.edges:
             # An error in x counts in a pull as the change that it makes to the function.
             slopes = np.interp(points.x, at, np.gradient(curves.values.sum(axis=0), at))
             is_right = (values > at_data.total) == (slopes > 0)
             added = np.hypot(added, slopes * np.where(is_right, points.x_errors[1], points.x_errors[0]))
-        panel = Panel(Axis(title or name, tight=bool(data.edges)), Axis(heading), _shaded(data.gaps), notes)
+        panel = Panel(
+            Axis(title or name, tight=bool(data.edges)), Axis(heading), _shaded(channel, name), notes
+        )
         return self._frame(term, panel, points, replace(at_data, errors=added), at, curves, overlay)
 
     def _frame(
@@ -230,13 +245,11 @@ class FittedFunctions:
         x[self._pois] = self._request.overlay
         return look(Projection(term, x, name, left_out)).values
 
-    def _left_out(
-        self, data: CountData | EventData, windows: Mapping[str, tuple[float, float]], name: str
-    ) -> Gaps:
-        """The gaps of the other observables, with what their cuts remove."""
+    def _left_out(self, data: CountData | EventData, empty: Gaps, windows: Windows, name: str) -> Gaps:
+        """The `empty` stretches of the other observables, with what their cuts remove."""
         found = {}
         for key, (low, high) in windows.items():
-            gaps = gaps_of(data).get(key, [])
+            gaps = empty.get(key, [])
             if key != name and key in self._request.cuts:
                 kept = np.ravel(overlap(pieces_of((low, high), gaps), self._request.cuts[key]))
                 if not len(kept):
@@ -261,7 +274,7 @@ class FittedFunctions:
         wanted = asked.get(name, asked.get(""))
         if wanted is None:
             edges = usual if own is None else np.unique(snapped(usual[lie_among(usual, own)], own))
-            return edges, isinstance(data, EventData)
+            return (edges if own is not None else _around(edges, gaps)), isinstance(data, EventData)
         edges = np.linspace(*window, wanted + 1) if isinstance(wanted, int) else floats(wanted)
         slack = 1e-9 * (window[1] - window[0])
         if edges[0] < window[0] - slack or edges[-1] > window[1] + slack:
@@ -269,11 +282,7 @@ class FittedFunctions:
                 f"they reach beyond the window, {window[0]:g}:{window[1]:g}", place=option("bins")
             )
         is_even = bool(np.allclose(np.diff(edges), edges[1] - edges[0]))
-        for low, high in gaps:
-            ends = [end for end in (low, high) if edges[0] < end < edges[-1]]
-            kept = (edges < low - slack) | (edges > high + slack)
-            kept[[0, -1]] = True
-            edges = np.union1d(edges[kept], ends)
+        edges = _around(edges, gaps)
         if own is None:
             return edges, is_even
         if isinstance(wanted, int) and isinstance(data, CountData) and not lie_among(edges, own).all():
@@ -296,12 +305,24 @@ def covariance_of(fit: FitResult, names: Sequence[str]) -> Array:
     return floats(correlation * errors * errors[:, None])
 
 
+def _around(edges: Array, gaps: Stretches) -> Array:
+    """With one bin for each gap. Of a bin that a gap cuts, a thin remainder joins its neighbour."""
+    thin = 0.3 * np.diff(edges).min()
+    kept = np.all(
+        [np.isfinite(edges), *((edges < low - thin) | (edges > high + thin) for low, high in gaps)], axis=0
+    )
+    ends = [end for gap in gaps for end in gap if edges[0] < end < edges[-1]]
+    return np.union1d(edges[kept], [edges[0], *ends, edges[-1]])
+
+
 def _divided(found: ComponentValues, by: Array) -> ComponentValues:
     return ComponentValues(found.values / by, found.slopes / by)
 
 
-def _shaded(gaps: Stretches) -> list[Layer]:
-    return [Span(gaps, colour=PALE, label="Not fitted", ranged=False)] if gaps else []
+def _shaded(channel: ParametricChannel, name: str) -> list[Layer]:
+    blinded = channel.blinded.get(name, [])
+    unfitted = merged_stretches(gaps_of(channel.data), channel.masked).get(name, [])
+    return unfitted_shades([each for each in unfitted if each not in blinded], blinded)
 
 
 def _unlabelled(layers: Sequence[Layer]) -> list[Layer]:
@@ -311,7 +332,9 @@ def _unlabelled(layers: Sequence[Layer]) -> list[Layer]:
 def _cut_text(request: PlotRequest, observable: str, window: tuple[float, float]) -> str:
     name, unit = split_unit(request.series[0].look.axes.get(observable, observable))
     pieces = [
-        f"{name} > {_signed(low)}" if high >= window[1] else f"{_signed(low)} < " * (low > window[0]) + f"{name} < {_signed(high)}"
+        f"{name} > {_signed(low)}"
+        if high >= window[1]
+        else f"{_signed(low)} < " * (low > window[0]) + f"{name} < {_signed(high)}"
         for low, high in overlap([window], request.cuts[observable])
     ]
     return f"{' or '.join(pieces)} {unit}".strip()

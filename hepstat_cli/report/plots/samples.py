@@ -41,7 +41,8 @@ def legend_entries(channels: Sequence[ChannelYields], look: Presentation) -> lis
     is_signal = marked if any(each.name not in marked for each in every) else set()
     sizes: dict[str, float] = {}
     for each in every:
-        sizes[each.name] = sizes.get(each.name, 0) + abs((each.prefit or each.postfit).value)
+        known = each.prefit or each.postfit
+        sizes[each.name] = sizes.get(each.name, 0) + (abs(known.value) if known else 0)
     backgrounds = _grouped({k: v for k, v in sizes.items() if k not in is_signal}, look, False)
     signals = _grouped({k: v for k, v in sizes.items() if k in is_signal}, look, True)
     backgrounds.sort(key=lambda e: (e.label != _OTHER, sum(sizes[name] for name in e.samples)))

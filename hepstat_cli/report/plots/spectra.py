@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
+from hepstat_cli import journal
 from hepstat_cli.document.results.check import CheckResult
 from hepstat_cli.document.results.fit import ChannelYields, FitResult
 from hepstat_cli.document.results.lee import LeeResult
@@ -116,8 +117,12 @@ def _chosen(request: PlotRequest, stage: FitStage) -> tuple[list[ChannelYields],
     yields = require(series.result(FitResult).yields, "the fit has no yields")
     by_name = {channel.name: channel for channel in yields}
     channels = [by_name[name] for name in request.chosen_channels(list(by_name))]
-    for total in (channel.total for channel in channels):
-        require(getattr(total, stage), total.reason or "", "give one in the shape, as in yield~100")
+    unknown = {each.name: each.total.reason or "" for each in channels if not getattr(each.total, stage)}
+    for name, reason in unknown.items():
+        advice = "give one in the shape, as in yield~100" if stage == "prefit" else "fix it, and fit again"
+        require(len(unknown) < len(channels), reason, advice)
+        journal.warn("not-drawn", f"channel {name!r} is not drawn: {reason}")
+    channels = [each for each in channels if each.name not in unknown]
     return channels, legend_entries(yields, series.look)
 
 
@@ -144,6 +149,7 @@ def _of_channel(
         names=labels if labels and not channel.edges and len(labels) <= 40 else None,
         trials=channel.trials,
         gaps=channel.gaps,
+        masked=np.isin(np.arange(len(channel.data)), channel.unfitted),
         prefit=stage == "prefit",
         overlays=[
             (each.label, each.colour, each.bins[channel.name])
@@ -175,6 +181,7 @@ def _summary(
         data_errors=data_errors,
         names=[request.series[0].channel_label(channel.name) for channel in channels],
         trials=[sum(each.trials or [np.inf]) for each in channels],
+        masked=np.array([len(each.unfitted) == len(each.data) for each in channels]),
         prefit=stage == "prefit",
         overlays=[
             (each.label, each.colour, floats([np.sum(each.bins.get(c.name, 0.0)) for c in channels]))

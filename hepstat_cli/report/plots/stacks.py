@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.report.plots.chart import Axis, Panel, PlotFrame
-from hepstat_cli.report.plots.colours import PALE
 from hepstat_cli.report.plots.comparison import (
     DataPoints,
     ModelValues,
@@ -16,8 +15,9 @@ from hepstat_cli.report.plots.comparison import (
     error_bars,
     events_axis,
     lower_panel,
+    unfitted_shades,
 )
-from hepstat_cli.report.plots.layers import Band, Curve, Layer, Span, doubled, floats, steps
+from hepstat_cli.report.plots.layers import Band, Curve, Layer, doubled, floats, steps
 from hepstat_cli.report.plots.samples import LegendEntry
 from hepstat_cli.report.plots.subject import PlotRequest
 from hepstat_cli.report.table import data_label
@@ -96,10 +96,7 @@ def stacked(
         Curve(x, doubled(height - background), colour=entry.colour) for entry, _ in stack if entry.signal
     ]
     blinded = shown & np.isnan(spectrum.data)
-    shades = [
-        *_shaded(edges, ~shown | (masked & ~blinded), "Not fitted", "#eeeeee"),
-        *_shaded(edges, blinded, "Blinded", PALE if not (masked & ~blinded).any() else "#d2d2d2"),
-    ]
+    shades = unfitted_shades(_stretches(edges, ~shown | (masked & ~blinded)), _stretches(edges, blinded))
     title = spectrum.title or "Observable" if spectrum.edges else "" if spectrum.names else "Bin"
     across = Axis(title, tight=True, whole=not spectrum.edges, names=spectrum.names)
     up = events_axis(events if spectrum.edges else "Events", data, height, per, _STEEP)
@@ -113,8 +110,6 @@ def stacked(
     return PlotFrame(Panel(across, up, layers, spectrum.notes), lower)
 
 
-def _shaded(edges: Array, bins: Mask, label: str, colour: str) -> list[Layer]:
+def _stretches(edges: Array, bins: Mask) -> list[tuple[float, float]]:
     ends = edges[np.flatnonzero(np.diff(np.r_[False, bins, False]))].reshape(-1, 2)
-    return [Span([(a, b) for a, b in ends.tolist()], label=label, colour=colour, ranged=False)] * bool(
-        bins.any()
-    )
+    return [(low, high) for low, high in ends.tolist()]

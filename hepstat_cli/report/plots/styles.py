@@ -3,6 +3,7 @@
 from typing import Any
 
 import mplhep
+from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.font_manager import findfont, get_font
@@ -26,6 +27,8 @@ def settings_of(style: str) -> dict[str, Any]:
     sizes = {"font.size": 11.5 + larger, "axes.labelsize": 13.5 + larger, "legend.fontsize": 10.5 + larger}
     ticks = {f"{axis}tick.{kind}.size": size for axis in "xy" for kind, size in (("major", 8), ("minor", 4))}
     line = {"axes.linewidth": max(1.0, 0.7 * theirs.get("axes.linewidth", 1))}
+    # matplotlib would embed these OpenType fonts as if they were TrueType, which PDF readers complain of.
+    settings |= {"pdf.fonttype": 3, "mathtext.fallback": "stix" if larger > 1 else "stixsans"}
     return settings | sizes | ticks | line | {"font.family": [font, "DejaVu Sans"]}
 
 
@@ -44,6 +47,7 @@ def draw_stamp(axes: Axes, stamp: Stamp, inside: bool) -> list[Artist]:
     }
     if stamp.experiment is not None:
         words["exp"] = mathtext(stamp.experiment)
+    words["fontname"] = rcParams["font.family"]
     if stamp.style == "atlas":
         words["fontstyle"] = ("italic", "normal", "normal", "normal")
     place = _INSIDE_WITH_LUMINOSITY if inside else _OVER

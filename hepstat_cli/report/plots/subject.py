@@ -176,7 +176,11 @@ class PlotRequest(Struct, frozen=True):
         """Those of a channel's axis. `observable` is its name in a fit of several."""
         titles = self.series[0].look.axes
         title = titles.get(observable, observable) if observable else titles.get(channel, "")
-        return title, self.unit or split_unit(title if self.xlabel is None else self.xlabel)[1]
+        return title, self.unit_of(title)
+
+    def unit_of(self, title: str) -> str:
+        """That of an x axis which has this title, unless the user has given it another."""
+        return self.unit or split_unit(title if self.xlabel is None else self.xlabel)[1]
 
     @property
     def only(self) -> Series:

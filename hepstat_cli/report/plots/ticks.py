@@ -29,7 +29,9 @@ def place_ticks(drawn: MplAxis, axis: Axis, scale: Scale) -> str:
     # Powers of ten alone would leave one number or none on a short logarithmic axis.
     is_even = not scale.log or scale.end - scale.start < 0.8
     count: Any = 6 if scale.log else "auto"
-    even = ticker.MaxNLocator(count, steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=1 if axis.whole else 2)
+    even = ticker.MaxNLocator(
+        count, steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=1 if axis.whole else 2
+    )
     drawn.set_major_locator(even if is_even else ticker.LogLocator(subs=(1, 2, 5)))
     power = math.floor(math.log10(max(map(abs, scale.limits))))
     power = 0 if -3 <= power <= 4 else 3 * math.floor(power / 3)
