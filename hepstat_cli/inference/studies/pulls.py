@@ -66,7 +66,8 @@ def _measure_fits(truth: Truth, rivals: Array, likelihood: Likelihood, data: Dat
         return measured
     data, x = data.take(rows), fits.x[rows]
     at_bound = (x <= parameters.lower) | (x >= parameters.upper)
-    errors, at_edge = _hesse_errors(likelihood, data, x, at_bound | parameters.fixed | likelihood.idle(x))
+    held = at_bound | parameters.fixed | likelihood.idle(x)
+    errors, with_pois, at_edge = _hesse_errors(likelihood, data, x, held, pois if len(pois) > 1 else [])
     at_bound |= at_edge & ~parameters.fixed
     if counts:
         # The trace holds a factor just above zero, where it would else have ended.
@@ -76,34 +77,62 @@ def _measure_fits(truth: Truth, rivals: Array, likelihood: Likelihood, data: Dat
         errors[at_bound] = np.nan
     covered = np.where(np.isnan(errors), np.nan, np.abs(x - truth.values) <= errors)
     measured[rows] = np.stack([x, errors, at_bound, covered], axis=1)
-    for poi in pois:
-        start = np.where(np.arange(len(parameters)) == poi, truth.values, truth.start)
-        tested = deepest_toy_fits(likelihood, data, start, parameters.holding(poi), rivals)
-        measured[rows, 3, poi] = tested.nll - fits.nll[rows] <= 0.5
-        measured[rows[~tested.converged & np.isfinite(tested.nll)], 0] = np.nan
+    has_one_minimum = not len(rivals) and all(term.family == "templates" for term in likelihood.terms)
+    for number, poi in enumerate(pois):
+        unsure = np.arange(len(rows))
+        if len(pois) > 1 and has_one_minimum:
+            pulls = (truth.values[poi] - x[:, poi]) / errors[:, poi]
+            moved = x + with_pois[:, number] * (pulls / errors[:, poi])[:, None]
+            moved[:, poi] = truth.values[poi]
+            unsure = unsure[~_is_decided(likelihood, data, moved, fits.nll[rows], pulls)]
+        if len(unsure):
+            start, own = np.where(np.arange(len(parameters)) == poi, truth.values, truth.start), rows[unsure]
+            tested = deepest_toy_fits(likelihood, data.take(unsure), start, parameters.holding(poi), rivals)
+            measured[own, 3, poi] = tested.nll - fits.nll[own] <= 0.5
+            measured[own[~tested.converged & np.isfinite(tested.nll)], 0] = np.nan
     return measured
 
 
-def _hesse_errors(likelihood: Likelihood, data: Data, x: Array, held: Mask) -> tuple[Array, Mask]:
-    """Each fit's Hessian errors, and the parameters that press a density against zero.
+def _is_decided(likelihood: Likelihood, data: Data, moved: Array, least: Array, pulls: Array) -> Mask:
+    """Where the pull says whether the profile interval holds the truth, which spares a fit for each POI.
+
+    `moved` is where the covariance puts the fit with the POI at its true value. The profile is no higher than
+    −ln L there, and is close to it if that agrees with the parabola.
+    """
+    parameters = likelihood.parameters
+    moved = np.clip(moved, parameters.lower, parameters.upper)
+    nll = [likelihood.nll(moved[rows], data.take(rows)) for rows in likelihood.batches(len(moved))]
+    rise, parabola = 2 * (np.concatenate(nll) - least), np.square(pulls)
+    decided: Mask = np.where(
+        parabola <= 1, rise <= 1, (parabola > 1.3) & (np.abs(rise - parabola) < 0.1 * parabola)
+    )
+    return decided
+
+
+def _hesse_errors(
+    likelihood: Likelihood, data: Data, x: Array, held: Mask, shown: list[int]
+) -> tuple[Array, Array, Mask]:
+    """Each fit's Hessian errors, the rows `shown` of its covariance, and who presses a density against zero.
 
     Those have the error NaN, as has a parameter that is held or lies along a flat direction.
     """
     errors, at_edge, size = np.empty(x.shape), np.zeros(x.shape, dtype=bool), x.shape[1]
+    covariances = np.empty((len(x), len(shown), size))
     for rows in likelihood.batches(len(x), size * size):
         at = likelihood.derivatives(x[rows], data.take(rows))
         hessian, at_edge[rows] = at.hessian, np.any([edge.pressing for edge in at.edges], axis=0)
         with np.errstate(all="ignore"):
             if size <= _MOST_DENSE:
-                errors[rows] = _dense_errors(hessian.matrix(), held[rows])
+                errors[rows], covariances[rows] = _dense_errors(hessian.matrix(), held[rows], shown)
                 continue
             for row, still in enumerate(held[rows]):
                 covariance = Eigendecomposition(hessian.take(np.array([row])), still).covariance()
                 errors[rows.start + row] = np.where(covariance.degenerate, np.nan, covariance.errors)
-    return np.where(held | at_edge | (errors == 0), np.nan, errors), at_edge
+                covariances[rows.start + row] = covariance.between(np.array(shown, np.intp), np.arange(size))
+    return np.where(held | at_edge | (errors == 0), np.nan, errors), covariances, at_edge
 
 
-def _dense_errors(matrices: Array, held: Mask) -> Array:
+def _dense_errors(matrices: Array, held: Mask, shown: list[int]) -> tuple[Array, Array]:
     diagonal = np.diagonal(matrices, axis1=1, axis2=2)
     unit = np.where(held | ~(diagonal > 0), 0, diagonal**-0.5)
     scaled = np.nan_to_num(matrices * unit[:, None] * unit[:, :, None])
@@ -111,9 +140,11 @@ def _dense_errors(matrices: Array, held: Mask) -> Array:
     curvatures, directions = np.linalg.eigh(scaled)
     flat = curvatures < FLAT
     shares = np.square(directions)
-    variances = (shares * np.where(flat, 0, 1 / curvatures)[:, None]).sum(axis=2)
+    spreads = np.where(flat, 0, 1 / curvatures)[:, None]
+    variances = (shares * spreads).sum(axis=2)
     errors: Array = np.where((shares * flat[:, None]).sum(axis=2) > 1e-8, np.nan, unit * np.sqrt(variances))
-    return errors
+    vectors = unit[..., None] * directions
+    return errors, (vectors[:, shown] * spreads) @ vectors.transpose(0, 2, 1)
 
 
 class _Sums:

@@ -29,7 +29,7 @@ def compatibility_notes(result: FitResult) -> list[str]:
         return []
     values = set(test.at.values())
     at = listed((f"{name} = {value:g}" for name, value in test.at.items()), 4)
-    at = f"all {len(test.at)} POIs at {values.pop():g}" if len(values) == 1 < len(test.at) else at
+    at = f"all {len(test.at)} POIs at {values.pop():g}" if len(values) == 1 and len(test.at) > 3 else at
     parts = [] if test.chi2 is None else [f"−2Δln L = {test.chi2:.2f}, dof = {test.dof}"]
     if test.p_value is None:
         parts.append(test.reason or "no p-value")
