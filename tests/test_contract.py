@@ -9,6 +9,7 @@ MODELS = {
     "count": ["-n", "4", "-b", "1.5"],
     "binomial": ["-n", "9", "--trials", "50", "-b", "3"],
     "templates": ["templates.csv", "--norm-syst", "lumi=5%"],
+    "constrained": ["plenty.csv", "--norm-syst", "lumi=5%", "--constrain", "lumi+0.1*mu^2=0.3+-1"],
     "position": ["spectrum.csv", "--yield", "signal=mu*sin(6/x)^2", "--norm-syst", "lumi=5%"],
     "binned shape": ["histogram.csv", "--signal-shape", PEAK, "--background-shape", "exp"],
     "events": [
@@ -27,7 +28,7 @@ MODELS = {
     ],
     "points": ["points.csv", "--signal-shape", PEAK, "--background-shape", "flat"],
 }
-POIS = {"count": "mu", "templates": "mu", "position": "mu", "binomial": "efficiency"}
+POIS = {"count": "mu", "templates": "mu", "constrained": "mu", "position": "mu", "binomial": "efficiency"}
 UNRELATED = {
     # Its channel and per-bin parameters get their own names, as joining changes those that two models have.
     "calibration": [
@@ -65,6 +66,7 @@ def models(tmp_path_factory, fork_server):
     heights = 3 + 2 * np.exp(-0.5 * ((centres - 5) / 0.6) ** 2) + rng.normal(0, 0.5, 20)
     for name, header, rows in (
         ("templates", "data,signal,background,background_staterr", [(9, 2, 6, 1), (4, 2, 2, 0.5)]),
+        ("plenty", "data,signal,background", [(930, 20, 900), (450, 40, 400)]),
         ("spectrum", "low,high,data,signal,background", [(1, 2, 9, 4, 6), (2, 4, 4, 3, 2)]),
         ("histogram", "low,high,data", zip(edges, edges[1:], counts, strict=False)),
         ("events", "x,width", zip(events, 0.5 + 0.2 * (np.arange(len(events)) % 2), strict=True)),

@@ -39,6 +39,9 @@ def focused(likelihood: Likelihood, poi: str | None, use: PoiUse) -> tuple[Likel
         require_signal(likelihood, index)
     part = connected(likelihood.with_parameters(parameters.with_pois(index)), [index])
     part.require_unweighted()
+    if part.is_penalised and use in ("test", "physical"):
+        cause = "regularisation is no measurement, and would make this test too strong"
+        raise UsageError(cause, f"read the model without {option('regularise')}")
     (index,) = part.parameters.pois
     return with_bounds_for(part, use, index), index
 
