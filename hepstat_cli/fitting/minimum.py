@@ -1,5 +1,6 @@
 """One careful local fit: Newton steps, and Minuit if they fail."""
 
+import copy
 from functools import cached_property
 from typing import Literal
 
@@ -10,7 +11,7 @@ from hepstat_cli.errors import NoResultError, UsageError, option
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.likelihood import Data, Derivatives, Likelihood
 from hepstat_cli.likelihood.term import Overstep
-from hepstat_cli.numerics.arrays import Array, Mask
+from hepstat_cli.numerics.arrays import Array, Mask, with_value
 from hepstat_cli.numerics.covariance import Covariance, Eigendecomposition
 
 Minimizer = Literal["newton", "minuit"]
@@ -110,6 +111,29 @@ class Minimum:
         variances, axes = np.linalg.eigh((matrix + matrix @ excess @ matrix) / unit / unit[:, None])
         root = inverse.errors[:, None] * axes * np.sqrt(np.maximum(variances, 0))
         return Covariance.from_root(root, inverse.degenerate)
+
+    def with_emptied_bins(self) -> "Minimum":
+        """With the POIs `at_edge` that have pulled the yield of a bin without events to zero.
+
+        The curvature there is only that of the wall which keeps the yield from falling further.
+        """
+        pois = [poi for poi in self.likelihood.parameters.pois if not (self.held[poi] or self.at_bound[poi])]
+        if not pois or not self._derivatives.at_wall[0]:
+            return self
+
+        def totals(x: Array) -> Array:
+            counted = [p.yields.sum(axis=0) for p in self.likelihood.predict(x) if p.data_errors is None]
+            return np.concatenate(counted)
+
+        before, errors = totals(self.x), self.inverse_hessian.errors
+        moved = [totals(with_value(self.x, poi, self.x[poi] + errors[poi])) for poi in pois]
+        changes = np.abs(moved - before)[:, before < 0]
+        other = copy.copy(self)
+        other.at_edge = self.at_edge.copy()
+        # A POI that only leaks into such a bin keeps its error.
+        other.at_edge[pois] |= (changes > 0.1 * changes.max(axis=0)).any(axis=1)
+        other.at_bound = self.at_bound | other.at_edge
+        return other
 
     def moved_most(self, other: Array) -> int:
         """The parameter in which another point (P,) lies the most errors away."""

@@ -17,7 +17,7 @@ A binomial efficiency stays between 0 and 1 in every method, as there is no like
 import math
 from typing import Literal
 
-from hepstat_cli.errors import UsageError
+from hepstat_cli.errors import UsageError, option
 from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.inference.counting import as_counting
 from hepstat_cli.likelihood import Likelihood

@@ -4,7 +4,7 @@ They are a term and not part of `Constraints`, which methods may take as one pri
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING
 
@@ -65,13 +65,15 @@ def formula_term(likelihood: Likelihood) -> "FormulaTerm | None":
     return last if isinstance(last := likelihood.terms[-1], FormulaTerm) else None
 
 
-def without_formulas(likelihood: Likelihood, only_penalties: bool = False) -> Likelihood:
-    """Without the constraints on formulas, or without those of them that are no measurements."""
+def without_formulas(
+    likelihood: Likelihood, chosen: Callable[[FormulaConstraint], bool] = lambda each: True
+) -> Likelihood:
+    """Without the constraints on formulas, or without the `chosen` ones."""
     if (term := formula_term(likelihood)) is None:
         return likelihood
     *terms, (_, (data,)) = likelihood.shares(likelihood.observed)
-    if only_penalties and not term.is_penalty.all():
-        terms.append((term.among(~term.is_penalty), (data[:, ~term.is_penalty],)))
+    if (kept := np.array([not chosen(each) for each in term.specs])).any():
+        terms.append((term.among(kept), (data[:, kept],)))
     parameters, aux = likelihood.parameters, likelihood.observed.aux
     return Likelihood(parameters, likelihood.constraints, terms, aux, likelihood.has_data)
 

@@ -312,3 +312,27 @@ def test_hepdata_has_edges_cross_sections_and_covariance(hepstat, command):
     assert [each["value"] for each in covariance["dependent_variables"][0]["values"]] == approx(
         expected.ravel(), rel=0.01
     )
+
+
+def test_a_poi_that_empties_a_bin_has_an_interval_and_no_hesse_error(hepstat):
+    document = hepstat("fit", "--response", "a,b", stdin=SEPARATE.format(100, 10, 50, 0, 1, 2))
+    first, second = (document["fit"]["parameters"][name] for name in POIS[:2])
+    # −2 ln L = 2·(1 + 2·μ), from where that is zero.
+    assert (second["value"], second["upper"]) == approx((-0.5, -0.25), abs=2e-3)
+    assert second["error"] is None and "at-bound" in codes(document)
+    assert document["fit"]["pois"]["covariance"] == [[approx(first["error"] ** 2), None], [None, None]]
+    assert first["error"] == approx(0.2, rel=1e-3)
+
+
+def test_a_regularised_model_is_not_tested(hepstat):
+    write()
+    options = [*UNFOLD, "--regularise", "0.1", "--poi", "mu[1]"]
+    assert "no measurement" in hepstat.refusal("significance", *options, status=2)
+
+
+def test_inputs_with_several_pois_are_compared_in_all(hepstat):
+    counts = np.array([[120.0, 80], [90, 100]])
+    for name, (a, b) in zip("xy", counts, strict=True):
+        hepstat.save(name, "model", "--response", "a,b", stdin=SEPARATE.format(a, 10, 100, b, 10, 100))
+    found = hepstat("combine", "x", "y")["combine"]
+    assert (found["chi2"], found["dof"]) == (approx(deviance(counts, counts.mean(axis=0)), rel=1e-4), 2)

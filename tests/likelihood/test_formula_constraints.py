@@ -63,3 +63,10 @@ def test_the_datum_moves_in_asimov_data_and_toys(hepstat):
 )
 def test_mistakes_are_refused(hepstat, option, text, cause):
     assert cause in hepstat.refusal("fit", *COUNT, option, text, status=3 if "log" in text else 2)
+
+
+def test_a_nuisance_alone_gets_an_ordinary_constraint(hepstat):
+    fit = hepstat("fit", *COUNT, "--float", "background", "--constrain", "background_norm=1.1+-0.2")["fit"]
+    assert fit["parameters"]["background_norm"]["constraint"] == pytest.approx(1)
+    assert fit["parameters"]["mu"]["value"] == pytest.approx(2, rel=1e-4)
+    assert fit["parameters"]["mu"]["error"] == pytest.approx((130 + 20**2) ** 0.5 / 10, rel=1e-4)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 
+import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli.api.inputs.options import ParameterOptions
@@ -10,12 +11,13 @@ from hepstat_cli.api.options.access import parsed_by_name, parsed_each
 from hepstat_cli.errors import UsageError, in_option, listed, option
 from hepstat_cli.inference.fit.derive import Requested
 from hepstat_cli.likelihood import Parameters
-from hepstat_cli.likelihood.compile import compile_model, parameters_of
+from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.spec.config import Config, FormulaConstraint, Settings
+from hepstat_cli.spec.conventions import measured_parameter
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
 from hepstat_cli.syntax.formula import Formula, parse_formulas, parse_named_formula, quoted
-from hepstat_cli.syntax.quantities import parse_quantity
+from hepstat_cli.syntax.quantities import Quantity, parse_quantity
 
 
 def with_formulas(spec: ModelSpec, options: ParameterOptions) -> ModelSpec:
@@ -24,12 +26,29 @@ def with_formulas(spec: ModelSpec, options: ParameterOptions) -> ModelSpec:
         with in_option("define"):
             spec = _defined(spec, definitions)
     if constraints := parsed_each(options, "constrain", _constraint):
-        known = [*parameters_of(spec).names, *(spec.config.derived or {})]
         with in_option("constrain"):
-            for each in constraints:
-                _require_known(Formula(each.formula), known)
-        spec = spec.with_config(spec.config.constrained(*constraints))
+            spec = _constrained(spec, constraints)
     return spec
+
+
+def _constrained(spec: ModelSpec, constraints: list[FormulaConstraint]) -> ModelSpec:
+    """A free nuisance on its own gets an ordinary constraint, so that it has a pull, and a prior in toys."""
+    model, config = compile_model(spec.first() if isinstance(spec, SignalGrid) else spec), spec.config
+    parameters = model.parameters
+    taken = parameters.holding(*parameters.pois, *model.constraints.index.tolist())
+    free = {parameters.names[index]: index for index in np.flatnonzero(~taken).tolist()}
+    for each in constraints:
+        _require_known(Formula(each.formula), [*parameters.names, *(config.derived or {})])
+        if (index := free.pop(name := each.formula.strip("`"), None)) is None:
+            config = config.constrained(each)
+            continue
+        lower, upper = (
+            end if math.isfinite(end) else None
+            for end in (parameters.lower[index].item(), parameters.upper[index].item())
+        )
+        measured = Quantity(each.value, each.error, each.error_below or each.error)
+        config = config.updated(measured_parameter(name, measured, (lower, upper)))
+    return spec.with_config(config)
 
 
 def derived_formulas(options: Mapping[str, object], config: Config) -> Requested | None:

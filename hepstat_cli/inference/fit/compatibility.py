@@ -18,7 +18,9 @@ from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.inference.averages.average import agreement, headline
 from hepstat_cli.inference.poi import is_cornered, with_bounds_for
 from hepstat_cli.likelihood import Likelihood
+from hepstat_cli.likelihood.formula_constraints import formula_term, without_formulas
 from hepstat_cli.likelihood.joining import joined
+from hepstat_cli.spec.config import FormulaConstraint
 
 
 def unfitted(labels: list[str], reason: str) -> CombineResult:
@@ -40,11 +42,13 @@ def compatibility(joint: Likelihood, inputs: dict[str, Likelihood]) -> CombineRe
     if not joint.has_data:
         return unfitted(list(inputs), "the models have no data")
     free = [poi for poi in parameters.pois if not parameters.fixed[poi]]
-    if len(free) != 1:
-        how_many = "several free parameters" if free else "no free parameter"
-        return unfitted(list(inputs), f"the joint model has {how_many} of interest")
+    if not free:
+        return unfitted(list(inputs), "the joint model has no free parameter of interest")
+    if joint.is_penalised:
+        return unfitted(list(inputs), "the joint model is regularised")
     try:
-        return _compared(joint, free[0], inputs)
+        inputs = _each_constraint_once(inputs)
+        return _compared(joint, free[0], inputs) if len(free) == 1 else _compared_in_all(joint, free, inputs)
     except NoResultError as error:
         journal.warn("no-compatibility", f"the inputs could not be compared: {error}")
         return unfitted(list(inputs), str(error))
@@ -58,16 +62,8 @@ def _compared(joint: Likelihood, poi: int, inputs: dict[str, Likelihood]) -> Com
     reasons += [] if error else [f"{name} has no Hessian error here; see 'hepstat fit'"]
     common = best_fit(with_bounds_for(joint, "unbounded", poi), joint.observed, best.x)
 
-    own = {label: f"{name} of {label}" for label, each in inputs.items() if name in each.parameters.names}
-    split = joined([_with_name(each, name, own.get(label)) for label, each in inputs.items()], ())
-    number = {each: index for index, each in enumerate(split.parameters.names)}
-    known = dict(zip(joint.parameters.names, common.x.tolist(), strict=True))
-    start = np.array([known.get(each, common.x[poi]) for each in number])
-    split = with_bounds_for(split, "unbounded", *(number[each] for each in own.values()))
-    apart = best_fit(split, split.observed, start)
-
-    degenerate = apart.covariance.degenerate
-    measured = {label: number[each] for label, each in own.items() if not degenerate[number[each]]}
+    apart, own = _apart(common, [name], inputs)
+    measured = {label: index for (_, label), index in own.items() if not apart.covariance.degenerate[index]}
     found, dof = _inputs(apart, measured), len(measured) - 1
     chi2 = max(2 * (common.nll - apart.nll), 0.0) if dof > 0 and not joint.is_weighted else None
     if chi2 is None:
@@ -85,9 +81,46 @@ def _compared(joint: Likelihood, poi: int, inputs: dict[str, Likelihood]) -> Com
     )
 
 
-def _with_name(likelihood: Likelihood, old: str, new: str | None) -> Likelihood:
-    names = tuple(new if new and name == old else name for name in likelihood.parameters.names)
-    return likelihood.with_parameters(replace(likelihood.parameters, names=names))
+def _compared_in_all(joint: Likelihood, pois: list[int], inputs: dict[str, Likelihood]) -> CombineResult:
+    """Only the test: the degrees of freedom are those that the data determine apart, less those in common."""
+    result = unfitted(
+        list(inputs), "the joint model has several free parameters of interest; see 'hepstat fit'"
+    )
+    common = best_fit(with_bounds_for(joint, "unbounded", *pois), joint.observed)
+    apart, own = _apart(common, [joint.parameters.names[poi] for poi in pois], inputs)
+    dof = len(own) - apart.covariance.flat_directions - len(pois) + common.covariance.flat_directions
+    if dof < 1 or joint.is_weighted:
+        return result
+    chi2 = max(2 * (common.nll - apart.nll), 0.0)
+    return replace(result, chi2=chi2, dof=dof, p_value=agreement(chi2, dof))
+
+
+def _apart(
+    common: Minimum, pois: list[str], inputs: dict[str, Likelihood]
+) -> tuple[Minimum, dict[tuple[str, str], int]]:
+    """The fit in which each input has its own POIs; and their numbers, by name and input."""
+    known, parts = dict(zip(common.likelihood.parameters.names, common.x.tolist(), strict=True)), []
+    own: dict[tuple[str, str], str] = {}
+    for label, each in inputs.items():
+        own |= {(name, label): f"{name} of {label}" for name in pois if name in each.parameters.names}
+        names = tuple(own.get((name, label), name) for name in each.parameters.names)
+        parts.append(each.with_parameters(replace(each.parameters, names=names)))
+    split = joined(parts, ())
+    known |= {new: known[name] for (name, _), new in own.items()}
+    numbers = {key: split.parameters.names.index(new) for key, new in own.items()}
+    split = with_bounds_for(split, "unbounded", *numbers.values())
+    return best_fit(split, split.observed, split.parameters.start_at(known)), numbers
+
+
+def _each_constraint_once(inputs: dict[str, Likelihood]) -> dict[str, Likelihood]:
+    """As in the joint model, a constraint on a formula that several inputs have is one measurement."""
+    seen: set[FormulaConstraint] = set()
+    kept = dict(inputs)
+    for label, each in inputs.items():
+        if term := formula_term(each):
+            kept[label] = without_formulas(each, lambda spec: spec in seen)
+            seen.update(term.specs)
+    return kept
 
 
 def _absent(label: str, reason: str) -> CombinedInput:

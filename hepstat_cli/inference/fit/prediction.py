@@ -59,7 +59,7 @@ def _fits(best: Minimum, at: dict[str, float]) -> tuple[Minimum, Minimum]:
     if likelihood.is_penalised:
         from hepstat_cli.likelihood.formula_constraints import without_formulas
 
-        likelihood = without_formulas(likelihood, only_penalties=True)
+        likelihood = without_formulas(likelihood, lambda each: each.penalty)
     parameters = likelihood.parameters
     indices = [parameters.index(name) for name in at]
     for index in indices:

@@ -70,7 +70,7 @@ def fit_model(
             raise UsageError(f"{listed(minos)} is fixed, so it has no interval", place=option("minos"))
     search = BestFit(best_fit(likelihood, likelihood.observed, minimizer=minimizer))
     intervals = search.settled(lambda: _intervals(search, wanted))
-    best = search.best
+    best = search.best.with_emptied_bins()
     warn_about(best)
     derived = None
     if formulas:
@@ -113,7 +113,7 @@ def require_data(likelihood: Likelihood) -> None:
 def _intervals(search: BestFit, wanted: set[int]) -> dict[int, ProfileEnds]:
     """The 1σ intervals of the `wanted` parameters, and of those on a bound."""
     best, likelihood = search.best, search.likelihood
-    at_bound = np.flatnonzero(best.at_bound & (not likelihood.is_weighted)).tolist()
+    at_bound = np.flatnonzero(best.with_emptied_bins().at_bound & (not likelihood.is_weighted)).tolist()
     if len(at_bound) > MOST_AT_BOUND:
         at_bound = [index for index in at_bound if index in likelihood.parameters.pois]
     intervals = {}

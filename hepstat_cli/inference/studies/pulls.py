@@ -13,6 +13,7 @@ from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.ensemble.rivals import deepest_toy_fits, rival_points
 from hepstat_cli.inference.studies.sources import TrueModel, Truth
 from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.likelihood.formula_constraints import without_formulas
 from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.numerics.covariance import FLAT, Eigendecomposition
 
@@ -44,7 +45,7 @@ def _measure(truth: Truth, rivals: Array, source: TrueModel, data: Data) -> Arra
     """(n, 4, P): the fit, its error, whether it is on a bound, and whether its interval holds the truth."""
     measured = _measure_fits(truth, rivals, source.fitted, data)
     failed = np.flatnonzero(np.isnan(measured[:, 0]).all(axis=1))
-    if len(failed) and not source.fitted.counts:
+    if len(failed) and not without_formulas(source.fitted).counts:
         # With next to no events, a fit ends where the density touches zero. In fine bins that edge is smooth.
         binned = source.fitted.binned(data.take(failed))
         measured[failed] = _measure_fits(truth, rivals, binned, binned.observed)
@@ -55,10 +56,12 @@ def _measure_fits(truth: Truth, rivals: Array, likelihood: Likelihood, data: Dat
     parameters = likelihood.parameters
     pois = [index for index in parameters.pois if not parameters.fixed[index]]
     signed = [index for index in pois if parameters.lower[index] < 0]
-    if counts := likelihood.counts if signed else None:
+    if counts := without_formulas(likelihood).counts if signed else None:
         # A negative signal stops where it empties a bin. A trace of an event there makes that edge smooth.
         trace = _TRACE * np.minimum(counts.means(truth.start[None]), 1)
-        data = counts.data(np.maximum(counts.of(data), trace), data.aux)
+        binned = data.main if likelihood.counts else data.main[:-1]
+        traces = np.split(trace, np.cumsum([each.shape[1] for each in binned[:-1]], dtype=np.intp), axis=1)
+        data = Data((*map(np.maximum, binned, traces), *data.main[len(binned) :]), data.aux)
     fits = deepest_toy_fits(likelihood, data, truth.start, parameters.fixed, rivals)
     rows = np.flatnonzero(fits.converged)
     measured = np.full((len(data), 4, len(parameters)), np.nan)
