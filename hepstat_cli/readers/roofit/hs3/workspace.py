@@ -162,8 +162,9 @@ class _Reader:
             if name == self.asked:
                 return {name: config}
             # ROOT gives each analysis its own copies of the same domains.
-            setting = [] if self.scope.is_by_root else _references(analysis, "domain", "domains", "init")
-            key = config.pdf, config.pois, config.external_constraints, *(each.text() for each in setting)
+            domains = (self._named(d, self.domains, "domain") for d in _references(analysis, "domain", "domains"))
+            setting = repr([analysis.get("init").value, *(each.get("axes").value for each in domains)])
+            key = config.pdf, config.pois, config.external_constraints, setting
             alike.setdefault(key, []).append(config)
         found = []
         for configs in alike.values():
