@@ -139,7 +139,8 @@ def codes():
     for name, pair in every.items():
         for node, parameters in ((f"{name}_SR_epsilon", "ab"), (f"{name}_SR_Hist_alpha", "bc")):
             for parameter, code in zip(parameters, pair, strict=True):
-                made[node].setInterpCode(made[f"alpha_{parameter}"], code)
+                if code != 6 or "epsilon" not in node:
+                    made[node].setInterpCode(made[f"alpha_{parameter}"], code)
     return made
 
 
@@ -161,6 +162,55 @@ def with_function():
     made.Import(data)
     made["ModelConfig"].SetPdf(made["both"])
     made["ModelConfig"].SetObservables(columns)
+    return made
+
+
+FUNCTIONS = [
+    "Gaussian::gauss(x[1,9], mean[5,3,7], sum::width(0.5, extra[1,0.1,3]))",
+    "Exponential::fall(x, slope[-0.2,-1,0])",
+    "Polynomial::power(x, {a1[0.1,0,1], a2[0.02,0,1]})",
+    "Chebychev::chebyshev(x, {c1[0.3,-1,1], c2[-0.2,-1,1]})",
+    "Bernstein::bernstein(x, {1, b1[2,0,9], b2[0.5,0,9]})",
+    "ArgusBG::argus(x, 9.5, curvature[-2,-9,0], 0.5)",
+    "CBShape::ball(x, mean, width, tail[1,0.2,3], 3)",
+    "CrystalBall::balls(x, mean, extra, width, tail, 3, 1.5, 4)",
+    "BifurGauss::split(x, mean, extra, width)",
+    "Lognormal::logged(x, mean, k[1.6,1.1,3])",
+    "Landau::landau(x, mean, extra)",
+    "Gamma::gamma(x, order[2,1,5], width, 0)",
+    "EXPR::written('1/2 + 1 + sin(x * a1)^2 + (x > 5 ? a2 : 0)', x, a1, a2)",
+    "SUM::mixed(share[0.4,0,1] * gauss, Uniform::flat(x))",
+    "SUM::counted(prod::n_peak(mu[1,0,9], efficiency[0.8,0,2], 10) * gauss, n_fall[15,0,99] * fall)",
+    "ExtendPdf::extended(power, expr::n_power('n_fall * sqrt(k)', n_fall, k))",
+    "Decay::decay(t[-2,8], tau[1.5,0.5,3], GaussModel::smear(t, bias[0.1,-1,1], blur[0.4,0.1,1]), SingleSided)",
+    "PROD::plane(gauss, Exponential::other(y[0,4], slope))",
+    "PROD::measured(counted, Gaussian::known(seen[0.8], efficiency, 0.1))",
+]
+
+
+def functions():
+    """A channel for each of the types of distribution that ROOT exports."""
+    made = ROOT.RooWorkspace("w")
+    pdfs = [made.factory(each) for each in FUNCTIONS]
+    made.factory(
+        "SIMUL::every(kind[{}], {})".format(
+            *(", ".join(form.format(p.GetName()) for p in pdfs) for form in ("{0}_bin", "{0}_bin={0}"))
+        )
+    )
+    columns = ROOT.RooArgSet(*(made[name] for name in ("x", "y", "t", "kind")))
+    data = ROOT.RooDataSet("events", "", columns)
+    for pdf in pdfs * 12:
+        made["kind"].setLabel(f"{pdf.GetName()}_bin")
+        for name in "xyt":
+            made[name].setVal(round(rng.uniform(max(made[name].getMin(), -0.5), made[name].getMax()), 3))
+        data.add(columns)
+    made.Import(data)
+    config = ROOT.RooStats.ModelConfig("ModelConfig", made)
+    config.SetPdf("every")
+    config.SetParametersOfInterest("mu")
+    config.SetObservables(columns)
+    config.SetGlobalObservables("seen")
+    made.Import(config)
     return made
 
 
@@ -190,13 +240,14 @@ def main():
     # A ROOT file keeps the name that it was opened under.
     os.chdir(FOLDER)
     references = {}
-    for make in (modifiers, constraints, several_observables, codes, with_function):
-        made, name = make(), "histfactory-" + make.__name__.replace("_", "-")
-        made.writeToFile(f"{name}.root")
-        if make in (modifiers, several_observables):
+    for make in (modifiers, constraints, several_observables, codes, with_function, functions):
+        made, name = make(), "histfactory-" * (make is not functions) + make.__name__.replace("_", "-")
+        if make is not functions:
+            made.writeToFile(f"{name}.root")
+        if make in (modifiers, several_observables, functions):
             text = ROOT.RooJSONFactoryWSTool(made).exportJSONtoString()
             Path(f"{name}.hs3.json").write_text(json.dumps(json.loads(str(text))) + "\n")
-        references[name] = reference(made, "events" if make is with_function else "obsData")
+        references[name] = reference(made, "obsData" if make not in (with_function, functions) else "events")
     Path("histfactory-references.json").write_text(json.dumps(references) + "\n")
 
 
