@@ -152,6 +152,8 @@ def with_function():
         "SUM::spectrum(prod::n_peak(mu, 20)*peak, n_flat[60,0,500]*Exponential::fall(m, slope[-0.2,-1,0]))"
     )
     made.factory("SIMUL::both(part[SR=0,mass=1], SR=model_SR, mass=spectrum)")
+    # With this attribute, RooFit would take each event for a bin.
+    made["SR_model"].setAttribute("BinnedLikelihood", False)
     x, columns = made["obs_x_SR"], ROOT.RooArgSet(made["obs_x_SR"], made["m"], made["part"])
     data = ROOT.RooDataSet("events", "", columns)
     for label, variable, count in (("SR", x, 190), ("mass", made["m"], 80)):
@@ -182,7 +184,7 @@ FUNCTIONS = [
     "SUM::mixed(share[0.4,0,1] * gauss, Uniform::flat(x))",
     "SUM::counted(prod::n_peak(mu[1,0,9], efficiency[0.8,0,2], 10) * gauss, n_fall[15,0,99] * fall)",
     "ExtendPdf::extended(power, expr::n_power('n_fall * sqrt(k)', n_fall, k))",
-    "Decay::decay(t[-2,8], tau[1.5,0.5,3], GaussModel::smear(t, bias[0.1,-1,1], blur[0.4,0.1,1]), SingleSided)",
+    "Decay::decay(t[-2,8], tau[1.5,0.5,3], GaussModel::smear(t, bias[0.1], blur[0.4,0.1,1]), SingleSided)",
     "PROD::plane(gauss, Exponential::other(y[0,4], slope))",
     "PROD::measured(counted, Gaussian::known(seen[0.8], efficiency, 0.1))",
 ]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from harness import Bench, Row
-
 from suites.cards import BINS, SYSTEMATICS, write_histograms, write_xml
 
 EXPORT = """

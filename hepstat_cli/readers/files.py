@@ -20,7 +20,7 @@ MAX_BYTES = 512 * 2**20
 MAX_NESTING = 100
 
 FileKind = Literal[
-    "document", "workspace", "patch", "json", "root", "xml", "datacard", "analysis", "hepdata", "table"
+    "document", "workspace", "patch", "json", "root", "xml", "datacard", "analysis", "hs3", "hepdata", "table"
 ]
 
 # False for a caller in Python, whose stdin is no input.
@@ -34,6 +34,7 @@ _MARKERS: dict[str, FileKind] = {
     "channels": "workspace",
     "dependent_variables": "hepdata",
     "NormFactors": "analysis",
+    "distributions": "hs3",
 }
 # A URL, and any object after the last colon of its path.
 _ADDRESS = re.compile(r"([A-Za-z][\w+.-]+://[^/]*/.*?)(?::(?!\d+/)([^:&=]+))?")

@@ -31,6 +31,7 @@ _GROUPS: dict[str, tuple[type, ...]] = {
     "datacard": (reading.CardOptions,),
     "analysis": (reading.AnalysisOptions,),
     "xml": (reading.CardOptions, reading.WorkspaceOptions),
+    "hs3": (reading.RooFitOptions,),
 }
 _OF_OTHER_KINDS = (*reading.OF_TEMPLATES, reading.EventOptions, reading.ShapeOptions)
 

@@ -60,6 +60,11 @@ def read_file(file: InputFile | None, options: ReadingOptions) -> Document:
         return finished(patched(document, options) if options["patch"] else document, options)
     if file and kind in ("workspace", "xml", "datacard", "analysis"):
         spec = read_described_model(file, options)
+    elif file and kind == "hs3":
+        from hepstat_cli.api.inputs.roofit import read_workspace_model
+        from hepstat_cli.readers.roofit.hs3.workspace import read_hs3
+
+        spec = read_workspace_model(read_hs3(file, options["pdf"]), options)
     elif given(options, reading.ResponseOptions):
         from hepstat_cli.api.inputs.response import read_response
 

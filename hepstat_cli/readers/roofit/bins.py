@@ -25,6 +25,8 @@ from hepstat_cli.syntax.formula import Formula
 
 # Each bin of a function without a modifier of its own is a formula, and a column of the Jacobian.
 MOST_FORMULA_BINS = 1000
+# Edges that differ by less than this share of a bin, as those of single precision do, are one.
+_SAME_EDGE = 1e-4
 # The observables of a histogram, each with the bins that it has there.
 _Axes = tuple[tuple[str, RooBinning], ...]
 
@@ -46,9 +48,10 @@ class Bins:
     """
 
     def __init__(self, nodes: list[RooNode], observables: Collection[str]) -> None:
-        self.variables = {n.name: n for n in nodes if isinstance(n, RooVariable) and n.name in observables}
+        found = [each for each in nodes if isinstance(each, RooVariable) and each.name in observables]
+        self.variables = {each.name: each for each in reversed(found)}
         # The nodes that depend on an observable.
-        self.varying: set[RooNode] = set(self.variables.values())
+        self.varying: set[RooNode] = set(found)
         for node in nodes:
             if is_steps(node) or not self.varying.isdisjoint(node.servers()):
                 self.varying.add(node)
@@ -68,6 +71,15 @@ class Bins:
         """The sum of the weights in each bin. Rows outside the observables' ranges do not count."""
         if missing := [name for name in self.edges if name not in data.columns]:
             raise InputError(f"{data!r} lacks the observable {missing[0]!r}")
+        for name, edges in self.edges.items() if data.is_binned else ():
+            own = (
+                variable.binning.edges()
+                if isinstance(variable := data.variables[name], RooVariable)
+                else edges
+            )
+            nearest = own[np.searchsorted((own[:-1] + own[1:]) / 2, edges)]
+            if (np.abs(nearest - edges) > _SAME_EDGE * np.diff(edges).min()).any():
+                raise InputError(f"the bins of {data!r} in {name!r} are not those of the templates")
         columns = np.array([data.columns[name] for name in self.edges]).T
         return np.histogramdd(columns, list(self.edges.values()), weights=data.weights)[0].ravel()
 
@@ -170,7 +182,7 @@ class Bins:
         is_numbers = node.is_a("RooHistFunc")
         given = node.members.get("_depList" if is_numbers else "_dataVars") or [node.members.get("_dataVar")]
         for each in given:
-            if each not in self.variables.values():
+            if not isinstance(each, RooVariable) or each.name not in self.variables:
                 raise InputError(f"it is a histogram of {each!r}, which is no observable", place=repr(node))
         data = node.members.get("_dataHist" if is_numbers else "_dataSet")
         clones = data.variables if isinstance(data, RooDataset) else {}
@@ -190,8 +202,7 @@ class Bins:
         low, high = variable.low, variable.high
         if not (np.isfinite(every).all() and 0 < high - low < math.inf):
             raise InputError(f"the observable {name!r} needs a finite range")
-        # Edges that differ only by rounding, as those of single precision do, are one.
-        tolerance = 1e-4 * min(np.diff(each.edges()).min() for each in binnings or [variable.binning])
+        tolerance = _SAME_EDGE * min(np.diff(each.edges()).min() for each in binnings or [variable.binning])
         every = every[np.diff(every, prepend=-np.inf) > tolerance]
         ends = [next(iter(every[np.abs(every - end) <= tolerance]), end) for end in (low, high)]
         return np.concatenate([ends[:1], every[(every > ends[0]) & (every < ends[1])], ends[1:]])

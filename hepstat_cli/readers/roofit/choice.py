@@ -61,7 +61,7 @@ def chosen_data(
     """The one that has a variable of the pdf, and is neither Asimov data nor the histogram of a shape."""
     if isinstance(wanted, RooDataset):
         return wanted
-    if wanted is not None:
+    if (wanted := wanted or config.data) is not None:
         if wanted not in workspace.datasets:
             known = f"it has {listed(workspace.datasets) or 'none'}"
             raise UsageError(f"{workspace.place} has no dataset {wanted!r}", known, option("data"))

@@ -151,7 +151,7 @@ class RooDataset:
     title: str = ""
     # The values of the global observables, if the dataset carries its own.
     global_observables: dict[str, float] = field(default_factory=dict)
-    # HS3 has a dataset for each state of the category. The category is then this one's only column.
+    # HS3 has a dataset for each state of the category. This one's other columns then hold NaN.
     by_state: dict[str, "RooDataset"] = field(default_factory=dict)
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -58,6 +59,7 @@ def template_channel(
 ) -> tuple[spec.Channel, spec.Observation | None]:
     """The channel of a sum of templates, and the counts of its own rows of a dataset."""
     with located(repr(pdf)):
+        name_of = cache(name_of)
         bins = Bins(in_dependency_order([pdf]), observables)
         terms = list(_products(pdf, bins))
         names = _distinct([_sample_name(label, [channel_name(pdf), name]) for label, _ in terms])
@@ -134,7 +136,7 @@ class _Sample:
         self.bins, self.name_of = bins, name_of
         self.scale = bins.volumes
         self.modifiers: list[spec.Modifier] = []
-        self._used: Counter[tuple[object, RooNode]] = Counter()
+        self._used: Counter[tuple[object, str]] = Counter()
 
     def built(self, name: str, factors: list[RooNode]) -> spec.Sample:
         """The sample that is the product of `factors`."""
@@ -163,7 +165,7 @@ class _Sample:
     def _add_factor(self, node: RooNode) -> None:
         if node in self.bins.varying:
             in_bins = enumerate(self.bins.functions(node))
-            label = self._name(spec.BinFactors, node, is_label=True)
+            label = node.name + "'" * self._copies(spec.BinFactors, node.name)
             self.modifiers.append(
                 spec.BinFactors(label, [self._name(number, each) for number, each in in_bins])
             )
@@ -205,12 +207,16 @@ class _Sample:
             name, (scale * nominal).tolist(), self.modifiers, "floored" if is_floored else "linear"
         )
 
-    def _name(self, use: object, node: RooNode, is_label: bool = False) -> str:
+    def _name(self, use: object, node: RooNode) -> str:
         """A sample has a name once in each use, so a second time needs an alias."""
-        self._used[use, node] += 1
-        if (count := self._used[use, node]) > 1:
-            node = formula_node(f"{node.name}_copy{count}", "@0", [node])
-        return node.name if is_label else self.name_of(node)
+        name = self.name_of(node)
+        if copies := self._copies(use, name):
+            return self.name_of(formula_node(f"{name}_copy{copies}", "1.0 * @0", [node]))
+        return name
+
+    def _copies(self, use: object, name: str) -> int:
+        self._used[use, name] += 1
+        return self._used[use, name] - 1
 
 
 def _is_histosys(node: RooNode) -> bool:

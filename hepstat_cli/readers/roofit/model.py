@@ -166,7 +166,7 @@ class _Builder:
                 stored = self.data.variables[part.name]
                 states = stored.states if isinstance(stored, RooCategory) else part.states
                 kept &= self.data.columns[part.name] == states.get(state, np.nan)
-            yield label, own, rows_of(self.data, kept)
+            yield label, own, self.data.by_state.get(label) or rows_of(self.data, kept)
 
     def _add_channel(self, name: str, pdf: RooNode, data: RooDataset) -> None:
         t, over = self.t, self._observables(pdf)

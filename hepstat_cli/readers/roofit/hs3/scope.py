@@ -118,10 +118,9 @@ def binned(name: str, variables: Iterable[RooVariable], weights: Array) -> RooDa
     return RooDataset(name, by_name, dict(zip(by_name, columns, strict=True)), weights, is_binned=True)
 
 
-def histogram_members(data: RooDataset, scope: Scope, observables: str) -> dict[str, Any]:
-    """The members of a RooHistFunc or a RooHistPdf, which differ in what they call their `observables`."""
-    own, clones = RooList(scope.nodes[name] for name in data.variables), RooList(data.variables.values())
-    return {"_dataHist": data, observables: own, "_histObsList": clones, "_intOrder": 0}
+def histogram_members(data: RooDataset, observables: RooList, member: str) -> dict[str, Any]:
+    """The members of a RooHistFunc or a RooHistPdf, which differ in the `member` for their observables."""
+    return {"_dataHist": data, member: observables, "_intOrder": 0}
 
 
 def product_members(factors: list[RooNode]) -> dict[str, Any]:

@@ -109,6 +109,8 @@ class _Channel:
             raise entry["samples"].fault("there are none")
         contents = self.samples[0]["data"]["contents"]
         self.layout = scope.histogram(self.name, entry["axes"].items(), contents)
+        # Its own clones, as channels may give one name to axes of different ranges.
+        self.observables = RooList(self.layout.variables.values())
         self.constraints: dict[RooNode, None] = {}
         self._stat_error: RooNode | None = None
 
@@ -164,7 +166,9 @@ class _Channel:
 
     def _template(self, name: str, data: Entry) -> RooNode:
         histogram = replace(self.layout, name=name, weights=data["contents"].numbers(self.layout.rows))
-        return self.scope.add(name, "RooHistFunc", **histogram_members(histogram, self.scope, "_depList"))
+        return self.scope.add(
+            name, "RooHistFunc", **histogram_members(histogram, self.observables, "_depList")
+        )
 
     def _codes(self, modifiers: list[Entry], kind: str) -> list[int]:
         default = self.entry.get("default_interpolation", 4)
@@ -260,5 +264,4 @@ class _Channel:
         # A ParamHistFunc has its first axis fastest, and so has what ROOT writes before version 0.3.
         if not (scope.is_by_root and scope.is_old):
             factors = [factors[k] for k in np.arange(bins).reshape(self.layout.shape).T.ravel()]
-        observables = RooList(scope.nodes[each] for each in self.layout.variables)
-        return scope.add(name, "ParamHistFunc", _dataVars=observables, _paramSet=RooList(factors))
+        return scope.add(name, "ParamHistFunc", _dataVars=self.observables, _paramSet=RooList(factors))

@@ -198,9 +198,9 @@ def _extended(entry: Entry, scope: Scope) -> Built:
     return kind, members | {"_rangeName": entry["range"].text() if "range" in entry else None}
 
 
-def _histogram(kind: str, observables: str, entry: Entry, scope: Scope) -> Built:
+def _histogram(kind: str, member: str, entry: Entry, scope: Scope) -> Built:
     data = scope.histogram(entry.name, entry["data"]["axes"].items(), entry["data"]["contents"])
-    return kind, histogram_members(data, scope, observables)
+    return kind, histogram_members(data, RooList(scope.nodes[name] for name in data.variables), member)
 
 
 def _bin_width(entry: Entry, scope: Scope) -> Built:

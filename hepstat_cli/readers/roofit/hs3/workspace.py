@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepstat_cli import journal
-from hepstat_cli.errors import listed, located
+from hepstat_cli.errors import InputError, listed, located
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
@@ -162,7 +162,9 @@ class _Reader:
             if name == self.asked:
                 return {name: config}
             # ROOT gives each analysis its own copies of the same domains.
-            domains = (self._named(d, self.domains, "domain") for d in _references(analysis, "domain", "domains"))
+            domains = (
+                self._named(d, self.domains, "domain") for d in _references(analysis, "domain", "domains")
+            )
             setting = repr([analysis.get("init").value, *(each.get("axes").value for each in domains)])
             key = config.pdf, config.pois, config.external_constraints, setting
             alike.setdefault(key, []).append(config)
@@ -187,11 +189,13 @@ class _Reader:
             # A single number is the global observable of a constraint.
             if not isinstance(observable := pdf.members.get("x"), RooVariable):
                 raise datum.fault(f"one number is no data for {pdf!r}, which has no variable x")
-            if analysis is self.chosen or not self.analyses:
+            if self._is_chosen(analysis):
                 observable.value, observable.is_constant = (entry["value"] if entry else datum).number(), True
             constraints.append(pdf)
         if not channels:
             raise likelihood["data"].fault("there is no binned or unbinned dataset among them")
+        with located(likelihood.path):
+            self._check_observables(channels)
         pdf, data = self._with_data(likelihood.name, channels)
         pois = _references(analysis, "parameters_of_interest", "parameter_of_interest")
         return RooModelConfig(
@@ -199,9 +203,45 @@ class _Reader:
             pdf.name,
             tuple(scope.node(each).name for each in pois),
             tuple(data.variables),
+            global_observables=self._global_observables(likelihood, analysis),
             external_constraints=tuple(each.name for each in constraints),
             data=data.name,
         )
+
+    def _global_observables(self, likelihood: Entry, analysis: Entry) -> tuple[str, ...]:
+        """ROOT lists them in a domain of their own, and some files give their values as `aux_data`."""
+        domains = [each for each in _references(analysis, "domain", "domains") if each.text() in self.domains]
+        own = [self.domains[each.value] for each in domains if each.value.endswith("_global_observables")]
+        names = [axis.name for each in own for axis in each.each("axes")]
+        for reference in likelihood.each("aux_data"):
+            data = self.datasets.get(self._named(reference, self.data, "dataset").name)
+            if data is None or data.rows != 1 or data.is_binned:
+                raise reference.fault("auxiliary data must be one entry, with axes")
+            for name, (value,) in data.columns.items():
+                names.append(name)
+                if isinstance(variable := self.scope.nodes[name], RooVariable) and self._is_chosen(analysis):
+                    variable.value = float(value)
+        return tuple(dict.fromkeys(names))
+
+    def _is_chosen(self, analysis: Entry) -> bool:
+        return analysis is self.chosen or not self.analyses
+
+    def _check_observables(self, channels: list[tuple[RooNode, RooDataset]]) -> None:
+        every = {name for _, data in channels for name in data.variables}
+        for pdf, data in channels:
+            used = [each for each in in_dependency_order([pdf]) if each.name in every]
+            if not used or any(each.name not in data.variables for each in used):
+                cause = (
+                    f"the data {data.name!r}, of {listed(data.variables)}, lack an observable of {pdf.name!r}"
+                )
+                raise InputError(cause, "the names of their axes must be the distribution's")
+            for variable in used:
+                own = data.variables[variable.name]
+                assert isinstance(own, RooVariable)
+                assert isinstance(variable, RooVariable)
+                if not np.allclose([own.low, own.high], [variable.low, variable.high], rtol=1e-6, atol=0):
+                    cause = f"{variable.name!r} has another range in the data {data.name!r} than elsewhere"
+                    raise InputError(cause, "give each range an observable of its own")
 
     def _with_data(self, name: str, channels: list[tuple[RooNode, RooDataset]]) -> tuple[RooNode, RooDataset]:
         """The simultaneous pdf and the dataset of a likelihood's channels."""
@@ -270,7 +310,8 @@ def _combined(name: str, category: RooCategory, parts: dict[str, RooDataset]) ->
     """The channels' datasets as one."""
     variables = {key: each for part in parts.values() for key, each in part.variables.items()}
     sizes = [each.rows for each in parts.values()]
-    columns = {category.name: np.repeat([float(category.states[label]) for label in parts], sizes)}
+    columns = dict.fromkeys(variables, np.full(sum(sizes), np.nan))
+    columns[category.name] = np.repeat([float(category.states[label]) for label in parts], sizes)
     weights = [np.ones(each.rows) if each.weights is None else each.weights for each in parts.values()]
     is_weighted = any(each.weights is not None for each in parts.values())
     variables[category.name] = category
