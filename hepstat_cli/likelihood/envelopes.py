@@ -1,7 +1,8 @@
 """Discrete profiling (Dauncey, Kenzie, Wardle and Davies, JINST 10 (2015) P04015).
 
 An envelope has a parameter whose whole value chooses one of its members. Newton steps leave that fixed, and
-`minimise` tries each value within its bounds. −2 ln L gains 1 for each free parameter of the chosen member.
+`minimise` tries each value within its bounds. −2 ln L gains 1 for each free parameter of the chosen member,
+unless the envelope has penalties of its own.
 """
 
 import numpy as np
@@ -20,6 +21,7 @@ class Envelope(Struct, frozen=True):
     index: int
     labels: list[str]
     own: list[Index]
+    penalties: list[float] = []
 
     def members(self, parameters: Parameters) -> range:
         """Those that a fit may choose."""
@@ -38,6 +40,8 @@ class Envelopes:
         for envelope in each:
             self._uses.append(np.array([np.isin(np.arange(len(elsewhere)), own) for own in envelope.own]))
         self.optional: Mask = np.concatenate(self._uses).any(axis=0) & ~elsewhere
+        counted = [uses.any(axis=0) for e, uses in zip(each, self._uses, strict=True) if not e.penalties]
+        self._counted = self.optional & np.any(counted, axis=0)
 
     def idle(self, x: Array) -> Mask:
         """The parameters that do nothing at the points `x`, since their members are not chosen."""
@@ -45,7 +49,8 @@ class Envelopes:
 
     def penalty(self, x: Array, fixed: Mask) -> Array:
         """What −ln L gains at the points `x`."""
-        return np.asarray(_PER_PARAMETER * (self.optional & ~fixed & self._in_use(x)).sum(axis=-1))
+        own = sum(np.take(each.penalties, each.chosen(x)) for each in self.each if each.penalties)
+        return np.asarray(own + _PER_PARAMETER * (self._counted & ~fixed & self._in_use(x)).sum(axis=-1))
 
     def _in_use(self, x: Array) -> Mask:
         pairs = zip(self.each, self._uses, strict=True)

@@ -69,8 +69,8 @@ def _skeleton(formula: Formula) -> tuple[str, list[float]] | None:
     """The text with v0, v1, … for its names and c0, c1, … for its decimal numbers; and those numbers."""
     slots = {name: f"v{number}" for number, name in enumerate(formula.names)}
     text, constants = formula.substituted(slots.get), list[float]()
-    # An element `a[0]` is not substituted as a whole.
-    if "[" in text or formula.text_tests:
+    # An element `a[0]` is not substituted as a whole, and `pieces` takes no arrays for its numbers.
+    if "[" in text or "pieces" in text.lower() or formula.text_tests:
         return None
 
     def named(match: re.Match[str]) -> str:

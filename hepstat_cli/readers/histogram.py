@@ -73,7 +73,7 @@ class Histogram(Struct, frozen=True):
                 return self._by_label(self.labels, other)
         if (own := len(self.values)) != len(other.values):
             raise InputError(f"{self.where} has {own} bins, but {other.where} has {len(other.values)}")
-        if self.axes and other.axes and not _same_axes(self.axes, other.axes):
+        if self.axes and other.axes and not same_axes(self.axes, other.axes):
             raise InputError(f"{self.where} and {other.where} have different bin edges")
         return self
 
@@ -144,7 +144,8 @@ def warn_of_flow(histograms: Iterable[Histogram]) -> None:
         journal.warn("flow-bins", "entries below the first bin or above the last are left out", places)
 
 
-def _same_axes(these: Axes, those: Axes) -> bool:
+def same_axes(these: Axes, those: Axes) -> bool:
+    """Whether all edges agree, to the precision with which they are stored."""
     if these == those:
         return True
     if list(map(len, these)) != list(map(len, those)):

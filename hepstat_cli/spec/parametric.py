@@ -43,6 +43,8 @@ class Shape(Spec, frozen=True):
     # Of a sum: a formula for each part, or else the fractions of all parts but the last. Of an
     # "envelope": the parameter that holds the number of the chosen part.
     weights: list[str] = []  # noqa: RUF012
+    # Of an envelope: what each part adds to −ln L, in place of ½ for each of its free parameters.
+    penalties: list[float] = []  # noqa: RUF012
 
     def walk(self) -> Iterator["Shape"]:
         """This shape and all below it."""

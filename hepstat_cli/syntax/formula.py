@@ -283,7 +283,7 @@ class Formula:
             raise self._fault(f"{name!r} is not one of the functions {known}")
         counts = [1] if reduces else FUNCTIONS[plain][1]
         if len(arguments) not in counts:
-            wanted = f"{' or '.join(map(str, counts))} argument{'s' * (counts[-1] != 1)}"
+            wanted = f"{' or '.join(map(str, counts[:4]))} argument{'s' * (counts[-1] != 1)}"
             raise self._fault(f"{name} takes {wanted}, not {len(arguments)}")
         if reduces:
             return self._guarded(partial(jagged.reduced, plain), number(arguments[0]))

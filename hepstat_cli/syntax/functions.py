@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hepstat_cli.errors import InputError
 from hepstat_cli.numerics.dual import Dual, select, value_of
 from hepstat_cli.numerics.special import landau
 from hepstat_cli.syntax import jagged
@@ -65,6 +66,26 @@ def _log_normal(theta: Any, *sizes: Any) -> Any:
     return np.exp(0.5 * theta * (up - down + _smooth_step(2 * theta) * (up + down)))
 
 
+def _pieces(x: Any, count: Any, *numbers: Any) -> Any:
+    """Polynomials between `count` + 1 edges, each in what runs from 0 to 1 across it; NaN beyond."""
+    if not all(isinstance(each, float) for each in (count, *numbers)):
+        raise InputError("pieces takes plain numbers after its first argument")
+    if not (count.is_integer() and 1 <= count <= (len(numbers) - 1) / 2 and (len(numbers) - 1) % count == 0):
+        raise InputError(
+            "pieces takes x, a count, one edge more than that, and as many coefficients for each"
+        )
+    edges, table = (
+        np.array(numbers[: int(count) + 1]),
+        np.reshape(numbers[int(count) + 1 :], (int(count), -1)),
+    )
+    place = np.searchsorted(edges[1:-1], value_of(x), side="right")
+    u = (x - np.take(edges, place)) / np.take(np.diff(edges), place)
+    total = np.take(table[:, -1], place)
+    for column in table.T[-2::-1]:
+        total = np.take(column, place) + u * total
+    return chosen(np.logical_or(x < edges[0], x > edges[-1]), math.nan, total)
+
+
 _SYNONYMS = {"fabs": "abs", "absolute": "abs", "power": "pow", "minimum": "min", "maximum": "max"}
 _SYNONYMS |= {"num": "len", "lngamma": "lgamma"}
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -84,6 +105,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], Sequence[int]]] = {
     "lnn": (_log_normal, [2, 3]),
     "smoothstep": (_smooth_step, [1]),
     "landau": (lambda x, mean=0.0, sigma=1.0: landau(np.true_divide(x - mean, sigma)), [1, 2, 3]),
+    "pieces": (_pieces, range(5, 10_000)),
     "sign": (lambda size, sign: chosen(sign < 0, -np.absolute(size), np.absolute(size)), [2]),
     "atan2": (np.arctan2, [2]),
     "hypot": (np.hypot, [2]),

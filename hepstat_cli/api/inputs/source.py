@@ -207,16 +207,17 @@ def _read_card(file: InputFile, options: ReadingOptions) -> ModelSpec:
     from hepstat_cli.readers.datacard.build import read_datacard
     from hepstat_cli.readers.datacard.parameters import Strengths
 
-    allow_only(options, reading.CardOptions, "to a datacard")
+    allow_only(options, (reading.CardOptions, "class_formula"), "to a datacard")
     keywords = parsed_by_name(options, "keyword", partial(split_assignment, form="WORD=VALUE"))
     if taken := keywords.keys() & {"MASS", "CHANNEL", "PROCESS", "SYSTEMATIC"}:
         advice = f"only $MASS can be, with {option('mass')}"
         raise UsageError(f"${min(taken)} is not free to set", advice, option("keyword"))
     rules = parsed_each(options, "poi_map", partial(split_assignment, form="NAME=[CHANNEL/]PROCESS"))
     strengths = Strengths(rules, options["poi_per_signal"])
+    formulas = parsed_by_name(options, "class_formula", partial(split_assignment, form="CLASS=FORMULA"))
     needs_data, blinded = options["asimov"] is None, texts(options, "blind")
     read = partial(read_datacard, file, keywords=keywords, strengths=strengths, needs_data=needs_data)
-    return at_masses(partial(read, blinded=blinded), options)
+    return at_masses(partial(read, blinded=blinded, formulas=formulas), options)
 
 
 def _with_patches(values: Any, origin: str, options: ReadingOptions) -> ModelSpec:

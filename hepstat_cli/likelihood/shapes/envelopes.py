@@ -27,13 +27,15 @@ def envelopes_in(
             outside += [*shape.arguments.values(), *shape.weights]
         elif sum(each.kind == "envelope" for each in shape.walk()) > 1:
             raise InputError("an envelope cannot hold another", "list all the members in one")
+        elif len(shape.penalties) not in (0, len(shape.parts)):
+            raise InputError("an envelope needs a penalty for each member, or none")
         elif len(index := behind(shape.weights)) != 1 or Formula(shape.weights[0]).names != (
             shape.weights[0].strip("`"),
         ):
             raise InputError("the member of an envelope must be chosen by a parameter of its own")
         else:
             own = [behind(part.formulas()) for part in shape.parts]
-            found.append(Envelope(int(index[0]), _labels(shape.parts), own))
+            found.append(Envelope(int(index[0]), _labels(shape.parts), own, shape.penalties))
     return found, behind(outside)
 
 

@@ -1,5 +1,6 @@
 """A datacard as it is written, before any histogram is read."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct, field
@@ -7,6 +8,7 @@ from msgspec import Struct, field
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.syntax.quantities import Quantity
 
+DATA = "data_obs"
 # A channel and a process.
 CardColumn = tuple[str, str]
 # One number, or an lnN's down/up.
@@ -47,11 +49,20 @@ class GaussianParam(Struct):
 
 
 class Expression(Struct):
-    """A formula of `arguments`, in ROOT's spelling."""
+    """A formula of `arguments`, in ROOT's spelling unless it `is_translated`."""
 
     line: int
     text: str
     arguments: list[str]
+    is_translated: bool = False
+
+
+class Import(Struct, frozen=True):
+    """Where an `extArg` or a `rateParam` is taken from."""
+
+    line: int
+    file: str
+    workspace: str
 
 
 class ShapeSource(Struct, frozen=True):
@@ -61,6 +72,12 @@ class ShapeSource(Struct, frozen=True):
     file: str
     nominal: str = ""
     variation: str = ""
+
+    def is_stored(self) -> bool:
+        """Whether it names objects in a RooFit workspace. A table's patterns have a colon too."""
+        return ":" in self.nominal and not re.search(
+            r"(?i)\.(csv(\.gz)?|json|html|pkl|xlsx|h5|parquet)$", self.file
+        )
 
 
 class McStats(Struct, frozen=True):
@@ -77,6 +94,9 @@ class Card(Struct):
 
     `definitions` has each `rateParam` and `extArg`, and `factors` the rateParams of each column.
     `penalties` has each `constr`, as its formula in units of its width.
+
+    The rest is for RooFit workspaces. `imports` become definitions, and so does what they and the shapes
+    depend on, which is `implied`. `renamed` has the new name of a `param`, and `aliases` those of a `_norm`.
     """
 
     channels: list[str] = field(default_factory=list)
@@ -94,3 +114,12 @@ class Card(Struct):
     groups: dict[str, list[str]] = field(default_factory=dict)
     mc_stats: dict[str, McStats] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
+    imports: dict[str, Import] = field(default_factory=dict)
+    implied: set[str] = field(default_factory=set)
+    discrete: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def uses_workspaces(self) -> bool:
+        return bool(self.imports) or any(map(ShapeSource.is_stored, self.shapes.values()))

@@ -159,6 +159,8 @@ def _rename_everywhere(edit: _Edit) -> None:
         each.name = new
     if old in card.frozen:
         card.frozen = card.frozen - {old} | {new}
+    if priors:
+        card.renamed = {k: new if v == old else v for k, v in card.renamed.items()} | {old: new}
     if priors and old in card.definitions:
         card.definitions.setdefault(new, card.definitions.pop(old))
     users = [each.arguments for each in card.definitions.values() if isinstance(each, Expression)]
@@ -221,8 +223,9 @@ def _split(edit: _Edit) -> None:
 def _freeze(edit: _Edit) -> None:
     card, pattern = edit.card, edit.arguments[0]
     constrained = [each.name for each in card.nuisances] + [each.name for each in card.priors]
+    free = [*card.definitions, *card.imports, *card.flat, *card.discrete]
     # Combine looks among the constrained parameters only if no free one matches.
-    found = _matches(pattern, [*card.definitions, *card.flat]) or _matches(pattern, constrained)
+    found = _matches(pattern, free) or _matches(pattern, constrained)
     if not found:
         edit.found_nothing()
     card.frozen |= found

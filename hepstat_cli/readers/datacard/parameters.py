@@ -45,6 +45,7 @@ class Strengths(Struct, frozen=True):
 def card_config(card: Card, used: Collection[str], strengths: list[str], mass: float | None) -> Config:
     """The configuration for modifiers of the `used` names. The first signal strength is the POI."""
     settings: dict[str, Settings] = {name: Settings(name) for name in strengths}
+    frozen = card.frozen.union(*(card.aliases.get(name, ()) for name in card.frozen))
     for prior in card.priors:
         _add(settings, measured_parameter(prior.name, prior.size, prior.bounds), prior.line)
     priors = {prior.name: prior for prior in card.priors}
@@ -57,6 +58,8 @@ def card_config(card: Card, used: Collection[str], strengths: list[str], mass: f
             with located(f"line {nuisance.line}"):
                 own = _nuisance_settings(nuisance, nuisance.name in card.frozen)
             _add(settings, own, nuisance.line)
+    if card.uses_workspaces:
+        settings = {name: _spelt_out(each, name in strengths) for name, each in settings.items()}
     # As in Combine, a rateParam that exists already, by a `param` line say, keeps that definition.
     expressions, on_whole_channels = {}, _on_whole_channels(card)
     for name, definition in card.definitions.items():
@@ -64,6 +67,9 @@ def card_config(card: Card, used: Collection[str], strengths: list[str], mass: f
             continue
         if isinstance(definition, Expression):
             expressions[name] = definition
+            continue
+        if name in card.implied or name in card.imports:
+            settings[name] = definition
             continue
         (start,), ((lower, upper),) = definition.inits or [], definition.bounds or []
         # No Poisson mean can be negative, so neither can a factor on the whole of one.
@@ -80,10 +86,11 @@ def card_config(card: Card, used: Collection[str], strengths: list[str], mass: f
     expressions |= card.penalties
     derived = {name: _formula(each, known) for name, each in expressions.items()}
     needed = _reached([*used, *card.penalties], expressions)
-    if idle := [name for name in priors | card.definitions if name not in needed]:
+    written = [name for name in (*priors, *card.definitions, *card.discrete) if name not in card.implied]
+    if idle := [name for name in dict.fromkeys(written) if name not in needed]:
         journal.warn("idle-parameter", f"the datacard defines {listed(idle)}, on which no yield depends")
     parameters = [
-        replace(each, fixed=True) if name in card.frozen else each
+        replace(each, fixed=True) if name in frozen else each
         for name, each in settings.items()
         if name in needed and each != Settings(name)
     ]
@@ -137,6 +144,15 @@ def _nuisance_settings(nuisance: Nuisance, is_frozen: bool) -> Settings:
     return Settings(name, bounds=[(-reach, reach)])
 
 
+def _spelt_out(settings: Settings, is_strength: bool) -> Settings:
+    """With the defaults that a modifier would bring, since a formula brings none."""
+    if settings.inits:
+        return settings
+    if is_strength:
+        return replace(settings, inits=[1.0], bounds=[(0.0, None)])
+    return replace(settings, inits=[0.0], constraint=settings.constraint or "gaussian")
+
+
 def _check_against_prior(nuisance: Nuisance, prior: GaussianParam) -> None:
     is_gaussian = nuisance.kind not in (*_FLAT_KINDS, "gmN", "gmM")
     if not is_gaussian or (nuisance.line < prior.line and prior.size != Quantity(0, 1, 1)):
@@ -155,6 +171,8 @@ def _on_whole_channels(card: Card) -> set[str]:
 
 
 def _formula(expression: Expression, known: Collection[str]) -> str:
+    if expression.is_translated:
+        return expression.text
     with located(place := f"line {expression.line}"):
         if unknown := [name for name in expression.arguments if name not in known]:
             advice = f"give it with {option('mass')}" if unknown[0] == MASS else ""
@@ -173,8 +191,11 @@ def _reached(used: Iterable[str], expressions: dict[str, Expression]) -> set[str
 
 def _groups(card: Card, known: Collection[str], present: Collection[str]) -> dict[str, list[str]]:
     groups = {}
-    for group, members in card.groups.items():
-        if unknown := [name for name in members if name not in known and name not in card.flat]:
+    for group, written in card.groups.items():
+        members = [each for name in written for each in card.aliases.get(name, [name])]
+        if unknown := [
+            name for name in members if name not in known and name not in (*card.flat, *card.discrete)
+        ]:
             line = card.lines[f"group {group}"]
             raise line_fault(line, f"group {group!r} has {listed(unknown)}, which the card lacks")
         if kept := [name for name in dict.fromkeys(members) if name in present]:

@@ -7,7 +7,15 @@ from functools import partial
 from itertools import dropwhile, product
 
 from hepstat_cli.errors import InputError, listed, located
-from hepstat_cli.readers.datacard.card import Card, Effect, Expression, GaussianParam, McStats, Nuisance
+from hepstat_cli.readers.datacard.card import (
+    Card,
+    Effect,
+    Expression,
+    GaussianParam,
+    Import,
+    McStats,
+    Nuisance,
+)
 from hepstat_cli.readers.datacard.edits import apply_edit
 from hepstat_cli.readers.datacard.header import read_header
 from hepstat_cli.readers.datacard.words import (
@@ -108,13 +116,19 @@ def _prior(card: Card, line: CardLine) -> None:
 
 
 def _variable(name: str, words: list[str]) -> Settings:
-    if ".root:" in words[0]:
-        raise InputError(f"{name!r} is taken from the RooFit workspace {words[0]}, which needs ROOT to read")
     start = number(words[0], f"the value of {name!r}")
     lower, upper = _range(words[1:], name) if words[1:] else (None, None)
     if (lower is not None and start < lower) or (upper is not None and start > upper):
         raise InputError(f"{name!r} starts at {start:g}, outside its range {''.join(words[1:])}")
     return Settings(name, [start], [(lower, upper)])
+
+
+def _import(line: CardLine, words: list[str]) -> Import | None:
+    """FILE:WORKSPACE. Combine's option to reuse objects of one name changes nothing here."""
+    if len(words) != 1 or ":" not in words[0]:
+        return None
+    file, _, workspace = words[0].removesuffix(":RecycleConflictNodes").rpartition(":")
+    return Import(line.number, file, workspace)
 
 
 def _rate_parameter(card: Card, line: CardLine) -> None:
@@ -123,7 +137,12 @@ def _rate_parameter(card: Card, line: CardLine) -> None:
     name, value = _parameter_name(line.name), line.words[2:]
     channels = _globbed(line.words[0], card.channels, "channel")
     processes = _globbed(line.words[1], list(dict.fromkeys(p for _, p in card.rates)), "process")
-    if len(value) == 1 or value[1].startswith("["):
+    if source := _import(line, value):
+        if name not in card.definitions:
+            card.imports.setdefault(name, source)
+    elif name in card.imports:
+        pass
+    elif len(value) == 1 or value[1].startswith("["):
         card.definitions.setdefault(name, _variable(name, value))
     else:
         card.definitions.setdefault(name, Expression(line.number, " ".join(value[:-1]), value[-1].split(",")))
@@ -134,8 +153,15 @@ def _rate_parameter(card: Card, line: CardLine) -> None:
 
 def _external(card: Card, line: CardLine) -> None:
     if not line.words:
-        raise InputError("the form is: NAME extArg VALUE [LOW,HIGH], or [const] for a constant")
+        raise InputError(
+            "the form is: NAME extArg VALUE [LOW,HIGH], [const] for a constant, or FILE:WORKSPACE"
+        )
     name, is_constant = _parameter_name(line.name), line.words[1:] == ["[const]"]
+    if source := _import(line, line.words):
+        card.imports[name] = source
+        card.definitions.pop(name, None)
+        return
+    card.imports.pop(name, None)
     card.definitions[name] = _variable(name, line.words[:1] if is_constant else line.words)
     if is_constant:
         card.frozen.add(name)
@@ -195,6 +221,7 @@ _DIRECTIVES: dict[str, Callable[[Card, CardLine], None]] = {
     "rateParam": _rate_parameter,
     "extArg": _external,
     "flatParam": lambda card, line: card.flat.append(_parameter_name(line.name)),
+    "discrete": lambda card, line: card.discrete.append(line.name),
     "group": _group,
     "autoMCStats": _mc_stats,
     "edit": apply_edit,

@@ -53,7 +53,7 @@ def read_process(
         return None
     histogram = shapes.nominal(column)
     with located(f"line {card.lines['rate']}"):
-        rate = _agreed_rate(rate, histogram, what)
+        rate = _agreed_rate(rate, None if shapes.is_pdf(column) else histogram, what)
     if histogram and not any(histogram.values):
         return None
     stats = card.mc_stats.get(column[0]) if histogram else None
@@ -128,17 +128,23 @@ def _yield_per_count(sidebands: list[tuple[Nuisance, Effect]], rate: float, what
     return alpha
 
 
-def _variation(nuisance: Nuisance, effect: Effect, column: CardColumn, shapes: Shapes) -> _Variation | None:
-    """The histograms of a shape nuisance; `None` for one that acts as an lnN."""
+def is_shape(nuisance: Nuisance, effect: Effect, column: CardColumn, shapes: Shapes) -> bool:
+    """Whether an entry has variations. A `shape?` without any acts as an lnN."""
     is_optional = nuisance.kind.endswith("?")
     if "shape" not in nuisance.kind or (is_optional and not shapes.has(column, f"{effect.histogram}Up")):
-        return None
+        return False
     if isinstance(effect.size, tuple):
         raise line_fault(
             nuisance.line, f"{nuisance.name!r} has histograms for {column[1]!r}, so takes one number"
         )
+    return True
+
+
+def _variation(nuisance: Nuisance, effect: Effect, column: CardColumn, shapes: Shapes) -> _Variation | None:
+    if not is_shape(nuisance, effect, column, shapes):
+        return None
     down, up = (shapes.variation(column, effect, side) for side in ("Down", "Up"))
-    return _Variation(nuisance, effect.size, down, up)
+    return _Variation(nuisance, effect.sides[1], down, up)
 
 
 def _log_rate_change(variation: _Variation, nominal: Array, stats: McStats | None) -> Array:
@@ -152,15 +158,22 @@ def _log_rate_change(variation: _Variation, nominal: Array, stats: McStats | Non
     return np.zeros(2) if is_negligible else variation.size * np.log(ratios)
 
 
-def _morph(variations: list[_Variation], stats: McStats | None, what: str) -> spec.MorphKind:
-    by_algorithm = {each.nuisance.kind.startswith("shapeN"): each.nuisance for each in variations}
+def check_one_algorithm(nuisances: list[Nuisance], what: str) -> None:
+    """Refuse shape and shapeN on one process."""
+    by_algorithm = {each.kind.startswith("shapeN"): each for each in nuisances}
     if len(by_algorithm) > 1:
         log, linear = by_algorithm[True], by_algorithm[False]
         cause = f"{what} has the shapeN {log.name!r} and the shape {linear.name!r}"
         raise line_fault(log.line, cause, "one process can have only one kind")
+
+
+def _morph(variations: list[_Variation], stats: McStats | None, what: str) -> spec.MorphKind:
+    check_one_algorithm([each.nuisance for each in variations], what)
     if not variations:
         return "linear"
-    return "log" if True in by_algorithm else "floored" if stats else "renormalised"
+    return (
+        "log" if variations[0].nuisance.kind.startswith("shapeN") else "floored" if stats else "renormalised"
+    )
 
 
 def with_mc_stats(

@@ -61,13 +61,11 @@ def entry(word: str, kind: str, what: str) -> Size:
 
 def require_supported(kind: str) -> None:
     """Refuse, by name, a kind of nuisance that is not read."""
-    if kind in ("discrete", "dFD", "dFD2") or kind.startswith("shapeL"):
-        raise InputError(
-            f"Combine's {kind!r} is not supported", "it needs RooFit" if kind == "discrete" else ""
-        )
+    if kind in ("dFD", "dFD2") or kind.startswith("shapeL"):
+        raise InputError(f"Combine's {kind!r} is not supported")
     if kind not in RATE_KINDS and not SHAPE_KIND.fullmatch(kind):
         raise InputError(
             f"unknown directive {kind[:80]!r}",
             "a line's second word is one of lnN, lnU, gmN, gmM, trG, unif, shape, shapeN, shape?, param, "
-            "constr, rateParam, extArg, flatParam, autoMCStats, group or edit",
+            "constr, rateParam, extArg, flatParam, discrete, autoMCStats, group or edit",
         )

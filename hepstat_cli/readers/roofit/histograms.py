@@ -11,6 +11,8 @@ from hepstat_cli.spec.parametric import Shape, ShapeTemplate
 from hepstat_cli.syntax.formula import quoted
 
 _MOST_ORDER = 9
+# So many numbers fit well within the length of a formula.
+_MOST_NUMBERS = 400
 
 
 def histogram_of(node: RooNode) -> tuple[list[RooNode], list[Array], Array]:
@@ -122,18 +124,15 @@ def histogram_formula(node: RooNode, t: Translation) -> str:
 
 
 def piecewise(t: Translation, name: str, x: str, edges: Array, coefficients: Array) -> str:
-    """The formula of a `spline`, whose outer pieces go on beyond its ends. It finds a piece by bisection."""
+    """The formula of a `spline`, which has no value beyond its ends."""
 
     def between(first: int, last: int) -> str:
-        if last - first == 1:
-            u = f"({x} - {number(edges[first])}) / {number(edges[last] - edges[first])}"
-            *lower, text = map(number, coefficients[first])
-            for each in reversed(lower):
-                text = f"{each} + {u} * ({text})"
-            return text
+        if (last - first) * (1 + coefficients.shape[1]) <= _MOST_NUMBERS:
+            numbers = [*edges[first : last + 1], *coefficients[first:last].ravel()]
+            return f"pieces({x}, {last - first}, {', '.join(map(number, numbers))})"
         middle = (first + last) // 2
-        text = f"where({x} < {number(edges[middle])}, {between(first, middle)}, {between(middle, last)})"
-        return t.define(f"{name}_{first}_{last}", text) if len(text) > 4000 else text
+        halves = (t.define(f"{name}_{a}_{b}", between(a, b)) for a, b in ((first, middle), (middle, last)))
+        return f"where({x} < {number(edges[middle])}, {', '.join(halves)})"
 
     return between(0, len(coefficients))
 

@@ -324,13 +324,13 @@ def _envelope(node: RooNode, t: Translation, over: Observables) -> Shape:
     saved = t.snapshot.get(index.name, index)
     if len(pdfs) == 1:
         return t.shape(pdfs[0], over)
-    if not saved.is_constant and node.members.get("cFactor", 0.5) != 0.5:
-        raise refusal(
-            node, f"its penalty is {node.members['cFactor']:g} for each parameter, and only 0.5 is read"
-        )
     text = t.text(index)
     t.update(index.name, fixed=saved.is_constant)
-    return Shape("envelope", parts=[t.shape(each, over) for each in pdfs], weights=[text])
+    # It counted its members' floating variables when it was made.
+    penalties = [node.members.get("cFactor", 0.5) * t.value(each) for each in node.members["corr"]]
+    return Shape(
+        "envelope", parts=[t.shape(each, over) for each in pdfs], weights=[text], penalties=penalties
+    )
 
 
 def _inner(member: str) -> ShapeRule:

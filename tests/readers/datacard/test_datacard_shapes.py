@@ -181,7 +181,7 @@ def test_keywords_and_fake_channels(card):
         (HEADER.replace("75.9", "80"), "line 8: .*is 80, but its histogram sums to 75.5"),
         (HEADER.replace("observation -1", "observation 80"), "line 4: .*data_obs sums to 85"),
         (HEADER.replace("h.root", "gone.root"), "line 2: there is no file 'gone.root'"),
-        (HEADER.replace("$CHANNEL/$PROCESS$MASS", "w:sig"), "line 2: .*RooFit"),
+        (HEADER.replace("$CHANNEL/$PROCESS$MASS", "w:sig"), "line 2: .*has no workspace 'w'"),
     ],
 )
 def test_refusals(card, text, message):

@@ -27,7 +27,7 @@ LEAVES: dict[str, type[ShapeNode]] = {
     "formula": custom.FormulaShape,
 }
 # The kinds that only a document can hold.
-_OTHERS = ("spline", "sum", "product", "conditional", "convolution", "envelope")
+_OTHERS = ("spline", "sum", "product", "conditional", "convolution", "envelope", "morph", "log_morph")
 MOST_DEPTH = 20
 
 
@@ -51,6 +51,10 @@ def make_node(shape: Shape, windows: Windows, depth: int = 0) -> ShapeNode:
         from hepstat_cli.likelihood.shapes.nodes.dependent import ConditionalProduct
 
         return ConditionalProduct(shape, windows, lambda part, within: make_node(part, within, depth + 1))
+    if shape.kind in ("morph", "log_morph"):
+        from hepstat_cli.likelihood.shapes.nodes.morph import Morph
+
+        return Morph(shape, windows, lambda part, within: make_node(part, within, depth + 1))
     if shape.kind == "envelope":
         from hepstat_cli.likelihood.shapes.nodes.envelope import EnvelopeShape
 
