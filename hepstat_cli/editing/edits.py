@@ -42,6 +42,7 @@ class ModelEdits(Struct, frozen=True):
     samples: Selection = Selection()
     systematics: Selection = Selection()
     formulas: Sequence[tuple[str, str]] = ()
+    definitions: Sequence[tuple[str, str]] = ()
     declared: Sequence[Settings] = ()
     luminosity: float | None = None
     shrink_errors: bool = False
@@ -93,7 +94,7 @@ class ModelEdits(Struct, frozen=True):
             apart = with_drops_apart(workspace, self.systematics, systematics_of(workspace))
             workspace = select_systematics(*apart)
         if self.formulas or self.declared:
-            workspace = with_yield_formulas(workspace, self.formulas, self.declared)
+            workspace = with_yield_formulas(workspace, self.formulas, self.declared, dict(self.definitions))
         if self.luminosity is not None:
             workspace = scale_luminosity(workspace, self.luminosity, self.shrink_errors)
         # The edits below compute with the yields, so check those here, after any faulty part was dropped.

@@ -1,7 +1,7 @@
 """Scaling yields: by formulas of parameters, as for interference, or to another luminosity."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -19,20 +19,24 @@ from hepstat_cli.spec.workspace import (
     StatError,
     Workspace,
 )
-from hepstat_cli.syntax.formula import Formula
+from hepstat_cli.syntax.formula import Formula, parse_formulas
 from hepstat_cli.syntax.names import family_of, require_samples, split_index
 
 
 def with_yield_formulas(
-    workspace: Workspace, formulas: Sequence[tuple[str, str]], declared: Sequence[Settings]
+    workspace: Workspace,
+    formulas: Sequence[tuple[str, str]],
+    declared: Sequence[Settings],
+    definitions: Mapping[str, str],
 ) -> Workspace:
     """With samples multiplied by formulas, in place of any POI that scaled them.
 
     Each formula comes with a glob of SAMPLE or CHANNEL/SAMPLE. `declared` are the new parameters. Unless
-    a parameter has such a name, those of `BIN_POSITION` stand for the position in a bin.
+    a parameter has such a name, those of `BIN_POSITION` stand for the position in a bin. Of the
+    `definitions`, this adds those that the formulas use and that replace no parameter.
     """
     config = workspace.config
-    known = list(dict.fromkeys([*config.pois, *parts.parameter_names(workspace)]))
+    known = list(dict.fromkeys([*config.pois, *parts.parameter_names(workspace), *(config.derived or ())]))
     for each in declared:
         if each.name in known or "`" in each.name or split_index(each.name)[1] is not None:
             advice = f"{option('fix')} and {option('range')} change a parameter"
@@ -43,8 +47,14 @@ def with_yield_formulas(
     places = [(channel.name, sample.name) for channel in workspace.channels for sample in channel.samples]
     derived = dict(config.derived or {})
     factors: dict[tuple[str, str], str] = {}
-    used: set[str] = set()
+    used = {name for text in definitions.values() for name in Formula(text).names}
     position = {word: name for word, name in BIN_POSITION.items() if word not in known}
+    new = {name: text for name, text in definitions.items() if name not in known}
+    with in_option("define"):
+        named = parse_formulas(new, [name for _, text in formulas for name in Formula(text).names])
+        for name, formula in named.items():
+            derived[name] = _checked(formula.renamed(position), known, starts).text
+            known.append(name)
     with in_option("yield_"):
         for pattern, text in formulas:
             text = Formula(text).renamed(position) if position.keys() & Formula(text).names else text

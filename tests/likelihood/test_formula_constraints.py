@@ -70,3 +70,19 @@ def test_a_nuisance_alone_gets_an_ordinary_constraint(hepstat):
     assert fit["parameters"]["background_norm"]["constraint"] == pytest.approx(1)
     assert fit["parameters"]["mu"]["value"] == pytest.approx(2, rel=1e-4)
     assert fit["parameters"]["mu"]["error"] == pytest.approx((130 + 20**2) ** 0.5 / 10, rel=1e-4)
+
+
+def test_a_yield_may_use_definitions(hepstat):
+    options = ["--define", "width=k^2+half", "--define", "half=x", "--parameter", "k=1", "--poi", "k"]
+    table = "low,high,data,signal,background\n0,1,145,10,100\n"
+    model = hepstat("model", "--yield", "signal=width", *options, stdin=table)
+    assert hepstat("fit", stdin=model)["fit"]["parameters"]["k"]["value"] == pytest.approx(2, rel=1e-4)
+
+
+def test_a_declared_parameter_keeps_its_start_and_its_constraint(hepstat):
+    model = hepstat("model", *COUNT, "--define", "mu=k*e", "--parameter", "e=0.5+-0.01", "--poi", "k")
+    found = hepstat("fit", "--derive", "mu", stdin=model)["fit"]
+    assert (found["parameters"]["k"]["value"], found["parameters"]["e"]["constraint"]) == pytest.approx(
+        (6, 1), rel=1e-3
+    )
+    assert found["derived"]["quantities"]["mu"]["value"] == pytest.approx(3, rel=1e-4)

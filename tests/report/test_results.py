@@ -58,6 +58,8 @@ FILES = {
     "reconstructed.csv": "data\n110\n64\n25\n",
     "response.csv": "80,10,0\n15,50,6\n0,8,20\n",
     "varied.csv": "low,high,data,sig,bkg,bkg_jes_up,bkg_jes_down\n0,1,53,2,50,56,47\n1,2,41,9,30,29,32\n",
+    "true-bins.csv": "data,bkg,t0,t1\n90,5,70,8\n61,5,20,40\n30,5,0,30\n",
+    "truth.csv": "low,high,events\n0,1,150\n1,3,120\n",
     "background.csv": "data,bkg,bkg_err\n55,50,4\n",
     "theory.csv": "signal_mean,cross_section,error\n106,300,30\n114,20,2\n",
     "signals.csv": "m1,m2,bin,signal\n"
@@ -77,6 +79,8 @@ JOBS = {
         "ellipses",
     ],
     "fit reconstructed.csv --response response.csv --no-mc-stat": ["spectrum", "forest"],
+    "fit true-bins.csv --response t* --true-spectrum truth.csv:events --luminosity 2/fb": [],
+    "syst-table true-bins.csv --response t* --norm-syst lumi=2% --derive r=mu[0]/mu[1]": [],
     "fit -n 0 -b 3+-1": ["postfit"],
     f"fit {PEAK} {MASSES}": ["best-fit"],
     "profile yields.csv": ["scan"],

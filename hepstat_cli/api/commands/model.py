@@ -66,7 +66,7 @@ class EditOptions(SelectOptions, total=False):
         Texts, Option("Multiply a sample by a formula, in place of the POI.", "[CHANNEL/]SAMPLE=FORMULA")
     ]
     parameter: Annotated[
-        Texts, Option("A new parameter for `yield_`; an error on VALUE constrains it.", "NAME=VALUE")
+        Texts, Option("A new parameter for a formula; an error on VALUE constrains it.", "NAME=VALUE")
     ]
     scale_lumi: Annotated[float | None, Option("Scale all yields; drop the data.", "FACTOR", check=positive)]
     scale_stat: Annotated[bool, Option("With `scale_lumi`, let simulated samples and sidebands grow too.")]
@@ -102,6 +102,7 @@ def edited(spec: ModelSpec, options: EditOptions) -> ModelSpec:
         samples=Selection(texts(options, "keep_sample"), texts(options, "drop_sample")),
         systematics=Selection(texts(options, "keep_syst"), texts(options, "drop_syst")),
         formulas=parsed_each(options, "yield_", partial(split_assignment, form="SAMPLE=FORMULA")),
+        definitions=parsed_each(options, "define", partial(split_assignment, form="NAME=FORMULA")),
         declared=list(parsed_by_name(options, "parameter", _declared).values()),
         luminosity=options["scale_lumi"],
         shrink_errors=options["scale_stat"],

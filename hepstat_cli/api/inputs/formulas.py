@@ -16,6 +16,7 @@ from hepstat_cli.spec.config import Config, FormulaConstraint, Settings
 from hepstat_cli.spec.conventions import measured_parameter
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.spec.workspace import BIN_POSITION
 from hepstat_cli.syntax.formula import Formula, parse_formulas, parse_named_formula, quoted
 from hepstat_cli.syntax.quantities import Quantity, parse_quantity
 
@@ -102,8 +103,13 @@ def _defined(spec: ModelSpec, definitions: Mapping[str, Formula]) -> ModelSpec:
     for name in (name for name, own in zip(before.names, before.per_bin, strict=True) if own):
         if name in definitions or name.rpartition("[")[0] in definitions:
             raise UsageError(f"{name!r} is a per-bin parameter, and cannot be a formula")
-    texts = {name: formula.text for name, formula in definitions.items()}
-    replaced = [name for name in definitions if name in before.names or name in old]
+    # Those that a yield's formula uses are in the model already.
+    texts = {
+        name: f.text
+        for name, f in definitions.items()
+        if old.get(name) not in (f.text, f.renamed(BIN_POSITION))
+    }
+    replaced = [name for name in texts if name in before.names or name in old]
     acting = parse_formulas(old | texts, replaced)
     new = [name for name in _inputs(acting) if name not in before.names]
     for name, formula in parse_formulas(old | texts, list(texts)).items():
@@ -113,11 +119,19 @@ def _defined(spec: ModelSpec, definitions: Mapping[str, Formula]) -> ModelSpec:
             raise UsageError(cause, f"there are {listed([*before.names, *new])}")
     starts = _starts(acting, new, before)
     is_guessed = any(before.guessed[before.index(name)] for name in replaced if name not in old)
-    declared = [Settings(name, None if is_guessed else [starts[name]], [(None, None)]) for name in new]
+    declared = [
+        Settings(name, None if is_guessed else [starts[name]], [(None, None)])
+        for name in new
+        if not config.settings(name).inits
+    ]
     pois: list[str] = []
     for poi in config.pois:
         behind = _inputs(parse_formulas(old | texts, [poi])) if poi in texts else [poi]
-        pois += [name for name in behind if name in new or name in config.pois]
+        pois += [
+            name
+            for name in behind
+            if name in config.pois or (name in new and not config.settings(name).constraint)
+        ]
     kept = [each for each in config.parameters if each.name not in texts]
     config = replace(config, parameters=kept, derived=(config.derived or {}) | texts)
     return spec.with_config(config.updated(*declared).with_pois(list(dict.fromkeys(pois))))

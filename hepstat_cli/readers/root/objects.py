@@ -138,10 +138,7 @@ class RootFile:
     def axis_titles(self, path: str) -> list[str]:
         """The title of each axis of a histogram."""
         with reading(f"{self.name}:{path}"):
-            found = self.stored(path)
-            return [
-                str(found[name]["@title"]) for name in ("fXaxis", "fYaxis", "fZaxis")[: int(found.kind[2])]
-            ]
+            return [axis.title for axis in self.histograms.axes(self.stored(path))]
 
     def points(self, path: str) -> dict[str, list[float]]:
         """A TGraph with errors, as the columns of a table of points. Errors in x that are 0 are left out."""
