@@ -190,6 +190,16 @@ class ParametricModel(Spec, frozen=True):
         """With another configuration."""
         return replace(self, config=config)
 
+    def with_integrated_bins(self) -> "ParametricModel":
+        """With no shape taken at the centres of bins."""
+        channels = [
+            replace(each, data=replace(each.data, at_centres=False))
+            if isinstance(each.data, CountData)
+            else each
+            for each in self.channels
+        ]
+        return replace(self, channels=channels)
+
     def with_spurious_signal(self, channel: str, size: float, name: str) -> "ParametricModel":
         """With `size` times a new unit Gaussian parameter, `name`, added to a channel's signal yield."""
         channels = list(self.channels)

@@ -216,7 +216,12 @@ OF_TEMPLATES = (SampleOptions, TemplateOptions)
 def allow_only(options: ReadingOptions, allowed: Keywords, reason: str) -> None:
     """Refuse the options of other readers. Those that act on any model after it is read are allowed."""
     allowed = (allowed, ("no_mc_stat", "variations") if options["signals"] else ())
-    refuse(options, ReadingOptions, reason, but=(allowed, SignalOptions, RateOptions, ParameterOptions))
+    refuse(
+        options,
+        ReadingOptions,
+        reason,
+        but=(allowed, "integrate_bins", SignalOptions, RateOptions, ParameterOptions),
+    )
 
 
 def sample_texts(options: SampleOptions) -> tuple[list[str], list[str], list[str]]:

@@ -48,7 +48,23 @@ def finished(document: Document, options: ReadingOptions) -> Document:
         document = with_signals(document, options)
     if given(options, RateOptions):
         document = document.with_spec(with_rates(document.spec, options))
+    if options["integrate_bins"]:
+        document = document.with_spec(_with_integrated_bins(document.spec))
     return with_parameters(document, options, piped)
+
+
+def _with_integrated_bins(spec: ModelSpec) -> ModelSpec:
+    from hepstat_cli.spec.joint import JointModel, parts_of
+    from hepstat_cli.spec.parametric import ParametricModel
+
+    parts = [
+        each.with_integrated_bins() if isinstance(each, ParametricModel) else each for each in parts_of(spec)
+    ]
+    if parts == parts_of(spec):
+        raise UsageError(
+            f"{option('integrate_bins')} does not apply, as no shape is taken at the centres of bins"
+        )
+    return JointModel.of(spec.config, parts) if isinstance(spec, JointModel) else parts[0]
 
 
 def with_parameters(document: Document, options: ParameterOptions, piped: Document | None = None) -> Document:

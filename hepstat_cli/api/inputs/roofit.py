@@ -40,7 +40,6 @@ def read_workspace_model(workspace: RooFitWorkspace, options: ReadingOptions) ->
         texts(options, "conditional"),
         texts(options, "poi"),
         parsed_by_name(options, "class_formula", partial(split_assignment, form="CLASS=FORMULA")),
-        options["integrate_bins"],
     )
     return read_model(workspace, wishes)
 

@@ -96,7 +96,12 @@ class BinnedShapeTerm(ShapeTerm):
         values = self.whiten(data[0][0] - mean, mean)
         slopes[columns] = self.whiten(mixture.jacobian(columns)[0], mean)
         informative = (values != 0) | slopes.any(axis=0)
-        return Residuals(values[informative], slopes[:, informative])
+        values, slopes = values[informative], slopes[:, informative]
+        if self.is_extended or not len(values):
+            return Residuals(values, slopes)
+        # The total is met whatever the data are, so one direction tells nothing.
+        others = np.linalg.svd(self.whiten(mean, mean)[None, informative])[2][1:]
+        return Residuals(others @ values, slopes @ others.T)
 
     def misfit(self, x: Array, data: TermData, fixed: Mask) -> Deviance | Residuals:
         if self.is_weighted:

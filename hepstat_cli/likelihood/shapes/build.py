@@ -113,10 +113,20 @@ def build(spec: ParametricModel) -> Likelihood:
     validate.check_arguments(draft.whole)
     binned = draft.binned(draft.observed)
     fill_in_defaults(binned, table)
+    for poi in table:
+        if poi.name in config.pois and poi.name in bounded and poi.constraint == "none":
+            poi.soft_upper = _is_normalisation(draft.whole, poi.name)
     apply_settings(table, config)
     parameters = tabulate(table, config.pois)[0]
     validate.check_densities(binned.with_parameters(parameters), skipping=parameters.guessed)
-    return draft.with_parameters(parameters)
+    validate.check_centres(model := draft.with_parameters(parameters))
+    return model
+
+
+def _is_normalisation(model: Likelihood, name: str) -> bool:
+    """Whether all that depends on a parameter vanishes with it."""
+    index = model.parameters.index(name)
+    return all(each.vanishes_with(index) for each in model.samples() if index in each.parameters)
 
 
 def _is_shut(channel: ParametricChannel, components: list[Contribution]) -> bool:

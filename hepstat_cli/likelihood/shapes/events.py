@@ -214,6 +214,7 @@ class EventTerm(ShapeTerm):
             cuts = np.abs(below[:, None] - below[-1] * np.arange(1, count) / count).argmin(axis=0) + 1
             kept[name] = np.unique(np.concatenate([[0], cuts, [len(below)]]))
         merged = self._merged(data, kept)
+        merged.is_extended = self.is_extended
         return merged.residuals(x, merged.observed, fixed)
 
     def predict(
@@ -309,6 +310,8 @@ class EventTerm(ShapeTerm):
     def _quadrature(self, x: Array, edges: ByObservable) -> TermData:
         at, (nodes, lengths) = _Intensity(self, self.scope(x)), self._rule(x, edges)
         weights = np.maximum(at.in_window(nodes), 0) * (self._level * lengths)
+        # In a far tail, the square of the inverse intensity would overflow.
+        weights[weights < 1e-100] = 0
         return *(np.broadcast_to(each, weights.shape) for each in nodes.values()), weights
 
     def _sampler(self, x: Array) -> tuple[float, Sampler]:

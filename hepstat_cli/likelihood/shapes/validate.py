@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from hepstat_cli.errors import InputError, located
+from hepstat_cli import journal
+from hepstat_cli.errors import InputError, located, option
 from hepstat_cli.likelihood import Likelihood
-from hepstat_cli.likelihood.shapes.binned import BinnedShapeTerm, PointTerm
+from hepstat_cli.likelihood.shapes.binned import BinnedShapeTerm, CountTerm, PointTerm
 from hepstat_cli.likelihood.shapes.controls import Controls
 from hepstat_cli.likelihood.shapes.gaps import Gaps, Stretches, open_bins, open_cells, outside
 from hepstat_cli.likelihood.shapes.hidden import remaining
@@ -71,6 +72,20 @@ def check_densities(binned: Likelihood, skipping: Mask) -> None:
         if not skipping[used := controls.behind(*controls.component.shape_formulas)].any():
             with located(_place(binned, controls)):
                 _check_density(controls, binned.parameters.start, bool(binned.parameters.fixed[used].all()))
+
+
+def check_centres(model: Likelihood) -> None:
+    """Warn if taking shapes at the centres of bins can move a result by more than its error."""
+    x = model.parameters.start[None]
+    for term in model.terms:
+        if isinstance(term, CountTerm) and term.at_centres:
+            integrated = CountTerm((term.name, term.components, term.namespace), term.edges, term.observed[0])
+            rough, exact = (each.expected(x)[0] for each in (term, integrated))
+            # The saved yields may be far from the data.
+            scale = min(term.observed[0].sum() / (exact.sum() or 1.0), 1.0)
+            if scale * (np.square(rough - exact) / np.maximum(exact, 1.0)).sum() > 1:
+                message = "the bins are too wide to take shapes at their centres, as RooFit does"
+                journal.warn("wide-bins", f"{message}; {option('integrate_bins')} avoids the bias", term.name)
 
 
 def _check_density(controls: Controls, start: Array, is_fixed: bool) -> None:

@@ -29,7 +29,6 @@ class Wishes:
     pois: Sequence[str] = ()
     # By object or class.
     formulas: Mapping[str, str] = field(default_factory=dict)
-    integrates_bins: bool = False
 
 
 def chosen_config(workspace: RooFitWorkspace, wanted: str | None) -> RooModelConfig:
@@ -76,7 +75,10 @@ def chosen_data(
         names = [name for name in names if needed <= workspace.datasets[name].variables.keys()] or names
     if not names and (row := _present_values(nodes, config)):
         return row
-    return workspace.datasets[_only(workspace, names, f"datasets for {pdf.name!r}", "data")]
+    if "asimov" in (name := _only(workspace, names, f"datasets for {pdf.name!r}", "data")).lower():
+        advice = f"to fit that, give {option('data', name)}"
+        raise UsageError("its only dataset is an Asimov one", advice, workspace.place)
+    return workspace.datasets[name]
 
 
 def _present_values(nodes: list[RooNode], config: RooModelConfig) -> RooDataset | None:

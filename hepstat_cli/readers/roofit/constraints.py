@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
+from hepstat_cli import journal
 from hepstat_cli.readers.roofit.functions import log_normal_parts, whitened
 from hepstat_cli.readers.roofit.graph import RooNode, RooVariable, in_dependency_order
 from hepstat_cli.readers.roofit.pdfs import factors_of
@@ -36,12 +37,12 @@ class Constraints:
     def __init__(self, t: Translation, in_templates: Collection[str] = ()) -> None:
         self.t, self._in_templates = t, set(in_templates)
         self.counts: list[tuple[Channel, Observation]] = []
-        self.events: list[ParametricChannel] = []
+        self.channels: list[ParametricChannel] = []
 
     def add_connected(self, pdfs: Iterable[RooNode], used: set[str]) -> None:
         """As RooFit does, only those that bear on the `used` parameters, directly or through others."""
         factors = dict.fromkeys(each for pdf in pdfs for each, _ in factors_of(pdf, self.t))
-        waiting = {pdf: self._variables(pdf) for pdf in factors}
+        waiting = {pdf: self.variables(pdf) for pdf in factors}
         while found := [pdf for pdf, variables in waiting.items() if variables.keys() & used]:
             for pdf in found:
                 used = used | {name for name, each in waiting.pop(pdf).items() if not each.is_constant}
@@ -91,14 +92,15 @@ class Constraints:
             return False
         is_finite = math.isfinite(measured.high - measured.low)
         is_cut = is_finite and (measured.low > low or measured.high < high)
-        return is_cut and not self._variables(pdf).keys() & self._in_templates
+        return is_cut and not self.variables(pdf).keys() & self._in_templates
 
     def _unconstrained(self, text: str) -> str | None:
         """The parameter that a text is, unless it has a constraint already."""
         settings = self.t.settings.get(name := text.strip("`"))
         return name if settings and not settings.constraint else None
 
-    def _variables(self, pdf: RooNode) -> dict[str, RooVariable]:
+    def variables(self, pdf: RooNode) -> dict[str, RooVariable]:
+        """All that a pdf depends on."""
         nodes = in_dependency_order([pdf])
         return {
             each.name: each for each in nodes if isinstance(each, RooVariable) and each.kind != "RooConstVar"
@@ -107,7 +109,7 @@ class Constraints:
     def add_event(self, pdf: RooNode) -> None:
         """As a channel of one event."""
         t = self.t
-        over = {name: each for name, each in self._variables(pdf).items() if name in t.constants}
+        over = {name: each for name, each in self.variables(pdf).items() if name in t.constants}
         if not over or not all(math.isfinite(each.high - each.low) for each in over.values()):
             cause = "this constraint needs a global observable with a finite range"
             raise refusal(pdf, cause, "name one in the ModelConfig")
@@ -116,7 +118,15 @@ class Constraints:
         values = {name: np.array([t.constants[name]], "<f8").tobytes() for name in over}
         data = EventData([EventObservable(k, (each.low, each.high), values[k]) for k, each in over.items()])
         component = Component(pdf.name, own.shape(pdf, over), number(1))
-        self.events.append(ParametricChannel(pdf.name, [component], data, is_extended=False))
+        self.channels.append(ParametricChannel(pdf.name, [component], data, is_extended=False))
+
+
+def check_count_range(pdf: RooNode, count: float) -> None:
+    """Warn if the range of a RooPoisson's count cuts its distribution off."""
+    x, reach = pdf.members["x"], FAR * math.sqrt(count + 1)
+    if isinstance(x, RooVariable) and (x.high < count + reach or x.low > max(count - reach, 0)):
+        message = f"RooFit cuts the distribution of {x.name} off at its range, but here it is whole"
+        journal.warn("unlike-roofit", message, repr(pdf))
 
 
 def _gaussian(into: Constraints, pdf: RooNode) -> bool:
@@ -155,6 +165,8 @@ def _poisson(into: Constraints, pdf: RooNode) -> bool:
     if not t.is_constant(members["x"]):
         return False
     count = t.value(members["x"])
+    if members["x"].name in t.constants:
+        check_count_range(pdf, count)
     return into.poisson(
         pdf, count if members.get("_noRounding") else math.floor(count), t.text(members["mean"])
     )

@@ -1,9 +1,16 @@
 """RooStats' counting models: a product of Poisson and Gaussian terms, with one row of data."""
 
 import math
+from collections.abc import Collection
 
+import numpy as np
+
+from hepstat_cli.readers.roofit.constraints import FAR, Constraints, check_count_range
+from hepstat_cli.readers.roofit.functions import covariance_root
 from hepstat_cli.readers.roofit.graph import RooDataset, RooNode, RooVariable
-from hepstat_cli.readers.roofit.translation import Translation, class_of, refusal
+from hepstat_cli.readers.roofit.pdfs import factors_of, is_extended
+from hepstat_cli.readers.roofit.translation import Observables, Translation, class_of, refusal
+from hepstat_cli.spec.parametric import Component, ParametricChannel, PointData, Shape, ShapeTemplate
 from hepstat_cli.spec.workspace import Channel, Modifier, NormFactor, Observation, Sample
 from hepstat_cli.syntax.formula import Formula
 
@@ -11,14 +18,69 @@ from hepstat_cli.syntax.formula import Formula
 _MOST_SAMPLES = 50
 
 
-def counted_in(pdf: RooNode, t: Translation) -> RooVariable | None:
+def single_measurements(
+    pdf: RooNode, t: Translation, over: Observables, data: RooDataset, prefix: str, pois: Collection[str]
+) -> Constraints | None:
+    """The channels of a pdf whose factors are Poisson counts, and in one row of data any others too."""
+    factors = [each for each, _ in factors_of(pdf, t) if t.uses(each) & over.keys()]
+    counts = [each for each in factors if _counted_in(each, t)]
+    others, is_one_row = [each for each in factors if each not in counts], data.rows == data.total == 1
+    if (
+        is_extended(pdf)
+        or (others and not is_one_row)
+        or sum(len(t.uses(each)) for each in factors) != len(over)
+    ):
+        return None
+    # What one row has measured is to the other factors what a global observable is to a constraint.
+    values = {name: float(data.columns[name][0]) for name in over} if is_one_row else {}
+    found = Constraints(t.with_data((), {**t.constants, **values}))
+    found.counts += [_counting_channel(prefix + each.members["x"].name, each, t, data) for each in counts]
+    for each in others:
+        is_auxiliary = counts and not found.variables(each).keys() & pois
+        if is_auxiliary:
+            found.add(each)
+        elif points := _points(prefix + each.name, each, found):
+            found.channels.append(points)
+        else:
+            found.add_event(each)
+    return found
+
+
+def _points(name: str, pdf: RooNode, found: Constraints) -> ParametricChannel | None:
+    """Gaussian measurements of known covariance, each in a bin of its own."""
+    t, members = found.t, pdf.members
+    if class_of(pdf) == "RooMultiVarGaussian":
+        pairs, root = list(zip(members["_x"], members["_mu"], strict=True)), covariance_root(pdf)
+    elif class_of(pdf) == "RooGaussian" and t.is_constant(members["sigma"]):
+        pairs, root = [(members["x"], members["mean"])], np.array([[abs(t.value(members["sigma"]))]])
+    else:
+        return None
+    components, values = [], []
+    for k, pair in enumerate(pairs):
+        if not (sides := found.sides(*pair)):
+            return None
+        values.append(value := t.value(sides[1]))
+        if len(pairs) == 1 and found.is_cut_off(
+            pdf, sides[1], value - FAR * root[0, 0], value + FAR * root[0, 0]
+        ):
+            return None
+        shape = Shape("template", template=ShapeTemplate([float(k), k + 1.0], [1.0]))
+        components.append(Component(sides[1].name, shape, t.text(sides[0])))
+    edges = np.arange(len(pairs) + 1.0).tolist()
+    data = PointData(
+        values, edges=edges, covariance=(root @ root.T).tolist(), observable="measurement number"
+    )
+    return ParametricChannel(name, components, data)
+
+
+def _counted_in(pdf: RooNode, t: Translation) -> RooVariable | None:
     """The column that a RooPoisson counts, if only that depends on the data."""
     if class_of(pdf) != "RooPoisson" or t.uses(pdf.members["mean"]) or t.is_supplied(pdf):
         return None
     return x if isinstance(x := pdf.members["x"], RooVariable) else None
 
 
-def counting_channel(
+def _counting_channel(
     name: str, pdf: RooNode, t: Translation, data: RooDataset
 ) -> tuple[Channel, Observation]:
     """Several rows are repeated measurements, of which only the sum matters."""
@@ -27,6 +89,7 @@ def counting_channel(
     count = float(counts.sum() if data.weights is None else counts @ data.weights)
     if not 0 <= count < math.inf or not data.total > 0:
         raise refusal(pdf, f"{data!r} has no valid count for it")
+    check_count_range(pdf, count / data.total)
     return Channel(name, samples_of(t.text(pdf.members["mean"]), t, data.total)), Observation(name, [count])
 
 

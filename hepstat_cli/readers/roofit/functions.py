@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hepstat_cli.errors import located
+from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.roofit.graph import RooNode, RooVariable
 from hepstat_cli.readers.roofit.histograms import histogram_formula
 from hepstat_cli.readers.roofit.interpolation import as_formula
@@ -184,25 +185,46 @@ def _novosibirsk(node: RooNode, t: Translation) -> str:
     return written(f"where(abs({{tail}}) < 1e-7, gaus({{x}}, {{peak}}, {{width}}), {skewed})")(node, t)
 
 
+def _bukin(node: RooNode, t: Translation) -> str:
+    """Bukin, arXiv:0711.4449. The core ends at half the height, and beyond it the logarithm is a parabola."""
+    x, peak, sigma, xi, left, right = t.member(node, "x", "Xp", "sigp", "xi", "rho1", "rho2")
+    root, is_skewed = t.define(f"{node.name}_root", f"sqrt(1 + {xi}**2)"), f"abs({xi}) > exp(-6)"
+    # In units of the full width at half maximum.
+    z = f"(({x} - {peak}) / ({sigma} * {math.sqrt(8 * math.log(2))}))"
+    slope = f"4 * log(2) * {root} * where({is_skewed}, {xi} / log({root} + {xi}), 1)"
+    low, high = (f"(({xi} / {root} {sign} 1) / 2)" for sign in "-+")
+    below, above = (
+        f"{bend} * (1 - {z} / {end})**2 - log(2) {turn} {slope} * ({z} - {end}) / ({root} {sign} {xi})**2"
+        for bend, end, turn, sign in ((left, low, "+", "-"), (right, high, "-", "+"))
+    )
+    skewed = f"log(1 + 4 * {xi} * {root} * {z}) / log(1 + 2 * {xi} * ({xi} - {root}))"
+    core = f"-log(2) * where({is_skewed}, {skewed}, 2 * {z})**2"
+    return f"exp(where({z} < {low}, {below}, where({z} < {high}, {core}, {above})))"
+
+
 def _multivariate_gauss(node: RooNode, t: Translation) -> str:
     return f"exp(-0.5 * ({' + '.join(f'({each})**2' for each in whitened(node, t, t.text))}))"
 
 
-def whitened(node: RooNode, t: Translation, text_of: Callable[[RooNode], str]) -> list[str]:
-    """The independent unit Gaussians of a RooMultiVarGaussian: L⁻¹(x − μ), with L·Lᵀ the covariance."""
-    pairs = zip(node.members["_x"], node.members["_mu"], strict=True)
-    offsets = [f"({text_of(x)} - {text_of(mean)})" for x, mean in pairs]
+def covariance_root(node: RooNode) -> Array:
+    """L, where L·Lᵀ is the covariance of a RooMultiVarGaussian."""
     try:
-        root = np.linalg.cholesky(np.reshape(node.members["_cov"], (len(offsets), len(offsets))))
+        return np.linalg.cholesky(np.reshape(node.members["_cov"], (len(node.members["_x"]), -1)))
     except np.linalg.LinAlgError:
         raise refusal(node, "its covariance matrix is not positive definite") from None
+
+
+def whitened(node: RooNode, t: Translation, text_of: Callable[[RooNode], str]) -> list[str]:
+    """The independent unit Gaussians of a RooMultiVarGaussian: L⁻¹(x − μ)."""
+    pairs = zip(node.members["_x"], node.members["_mu"], strict=True)
+    offsets = [f"({text_of(x)} - {text_of(mean)})" for x, mean in pairs]
     return [
         t.joined(
             f"{node.name}_{k}",
             "+",
             [f"{number(c)} * {x}" for c, x in zip(row, offsets[: k + 1], strict=False) if c],
         )
-        for k, row in enumerate(np.linalg.inv(root))
+        for k, row in enumerate(np.linalg.inv(covariance_root(node)))
     ]
 
 
@@ -233,6 +255,7 @@ FORMULAS: dict[str, FormulaRule] = {
     "RooJohnson": _johnson,
     "RooLandau": written("landau({x}, {mean}, {sigma})"),
     "RooNovosibirsk": _novosibirsk,
+    "RooBukinPdf": _bukin,
     "RooLognormal": _log_normal,
     "RooPoisson": _poisson,
     "RooGamma": written(
@@ -244,6 +267,7 @@ FORMULAS: dict[str, FormulaRule] = {
     ),
     "RooExponential": _exponential,
     "RooPolynomial": _polynomial,
+    "RooLegacyExpPoly": lambda node, t: f"exp({_polynomial(node, t)})",
     "RooChebychev": _chebyshev,
     "RooBernstein": _bernstein,
     "RooPowerSum": _power_sum,

@@ -105,9 +105,9 @@ def spline(variable: RooNode, over: Observables, edges: Array, coefficients: Arr
 def kernel_shape(node: RooNode, t: Translation, over: Observables) -> Shape | None:
     """A RooKeysPdf stores its estimate at even points, and joins those by straight lines."""
     table = np.maximum(node.members["_lookupTable"], 0)
-    edges = np.linspace(node.members["_lo"], node.members["_hi"], len(table))
+    edges = node.members["_lo"] + node.members["_binWidth"] * np.arange(len(table))
     variable = node.members["_x"]
-    if variable.name in over and (variable.low < edges[0] or variable.high > edges[-1]):
+    if variable.name in over and (variable.low < edges[0] or variable.high > node.members["_hi"]):
         raise refusal(node, f"it was made for a narrower range of {variable.name}")
     return spline(variable, over, edges, np.column_stack([table[:-1], np.diff(table)]))
 

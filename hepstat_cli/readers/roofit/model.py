@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from hepstat_cli.errors import InputError, UsageError, listed, located, option
 from hepstat_cli.readers.roofit.choice import Wishes, chosen_config, chosen_data
 from hepstat_cli.readers.roofit.components import components_of, without_constraints
-from hepstat_cli.readers.roofit.constraints import FAR, Constraints, constraints_in
-from hepstat_cli.readers.roofit.counting import counted_in, counting_channel
+from hepstat_cli.readers.roofit.constraints import Constraints, constraints_in
+from hepstat_cli.readers.roofit.counting import single_measurements
 from hepstat_cli.readers.roofit.datasets import channel_data, rows_of
 from hepstat_cli.readers.roofit.functions import name_in
 from hepstat_cli.readers.roofit.graph import (
@@ -44,12 +44,8 @@ from hepstat_cli.spec.joint import JointModel, Part
 from hepstat_cli.spec.model import ModelSpec
 from hepstat_cli.spec.parametric import (
     MOST_OBSERVABLES,
-    Component,
-    CountData,
     ParametricChannel,
     ParametricModel,
-    PointData,
-    Shape,
 )
 from hepstat_cli.spec.workspace import Channel, Measurement, Observation, Workspace, names_in
 from hepstat_cli.syntax.formula import quoted
@@ -120,7 +116,7 @@ class _Builder:
         external = [self.workspace.nodes[name] for name in self.config.external_constraints]
         constraints.add_connected([*constraints_in(pdf, t), *external], self._used())
         self.templates += constraints.counts
-        self.shapes += constraints.events
+        self.shapes += constraints.channels
         used = self._used() | t.parameters(*(each.formula for each in t.constraints))
         pois = [name for name in self.config.pois if name in used]
         wanted = [name for name in sorted(used) if any(fnmatchcase(name, each) for each in self.wishes.pois)]
@@ -180,16 +176,16 @@ class _Builder:
         for each in in_dependency_order([pdf]):
             if each.is_pdf and stretches_of(normalisation := name_in(each, "_normRange"), over):
                 raise refusal(each, f"it is normalised over the range {normalisation!r}", "clear that range")
-        factors = [each for each, _ in factors_of(pdf, t) if t.uses(each) & over.keys()]
-        if len(factors) == len(over) and not is_extended(pdf) and self._add_counting(name, factors, data):
+        prefix, pois = "" if name == ONLY_CHANNEL else f"{name}_", {*self.config.pois, *self.wishes.pois}
+        if measured := single_measurements(pdf, t, over, data, prefix, pois):
+            self.templates += measured.counts
+            self.shapes += measured.channels
             return
         if len(over) > MOST_OBSERVABLES:
             raise refusal(
                 pdf, f"it has more than the limit of {MOST_OBSERVABLES} observables: {listed(over)}"
             )
         own = channel_data(data, over, [each for each in data.columns if each in t.uses(pdf) - over.keys()])
-        if isinstance(own, CountData) and self.wishes.integrates_bins:
-            own = replace(own, at_centres=False)
         inside = np.all(
             [(data.columns[k] >= v.low) & (data.columns[k] <= v.high) for k, v in over.items()], axis=0
         )
@@ -214,49 +210,6 @@ class _Builder:
         text = self.t.text(node)
         self.in_histfactory |= self.t.parameters(text)
         return self.t.name_of(node.name, text)
-
-    def _add_counting(self, channel: str, factors: list[RooNode], data: RooDataset) -> bool:
-        """If the factors are Poisson counts, and in one row of data perhaps other single measurements."""
-        t = self.t
-        counts = [each for each in factors if counted_in(each, t)]
-        others = [each for each in factors if each not in counts]
-        is_one_row = data.rows == data.total == 1
-        if any(len(t.uses(each)) > 1 for each in factors) or (others and not is_one_row):
-            return False
-        values = {name: float(each[0]) for name, each in data.columns.items()} if is_one_row else {}
-        # What one row has measured is to the other factors what a global observable is to a constraint.
-        measured = t.with_data((), {**t.constants, **values})
-        constraints, prefix = Constraints(measured), "" if channel == ONLY_CHANNEL else f"{channel}_"
-        self.templates += [
-            counting_channel(prefix + each.members["x"].name, each, t, data) for each in counts
-        ]
-        for pdf in others:
-            if not self._add_point(prefix, pdf, constraints, is_main=not counts):
-                if counts:
-                    constraints.add(pdf)
-                else:
-                    constraints.add_event(pdf)
-        self.templates += constraints.counts
-        self.shapes += constraints.events
-        return True
-
-    def _add_point(self, prefix: str, pdf: RooNode, constraints: Constraints, is_main: bool) -> bool:
-        """A Gaussian measurement that bears on a parameter of interest is a point with an error."""
-        t, members = constraints.t, pdf.members
-        if class_of(pdf) != "RooGaussian" or not t.is_constant(members["sigma"]):
-            return False
-        if not (sides := constraints.sides(members["x"], members["mean"])):
-            return False
-        mean, value, error = t.text(sides[0]), t.value(sides[1]), abs(t.value(members["sigma"]))
-        if not is_main and not t.parameters(mean) & {*self.config.pois, *self.wishes.pois}:
-            return False
-        if constraints.is_cut_off(pdf, sides[1], value - FAR * error, value + FAR * error):
-            return False
-        data = PointData([value], edges=[0.0, 1.0], errors=[error], observable=f"{pdf.name}_bin")
-        self.shapes.append(
-            ParametricChannel(prefix + sides[1].name, [Component(pdf.name, Shape("flat"), mean)], data)
-        )
-        return True
 
     def _with_signals(self, channel: ParametricChannel, pois: list[str]) -> ParametricChannel:
         """A signal is what vanishes with the parameters of interest."""

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from hepstat_cli import journal
 from hepstat_cli.errors import listed, option
-from hepstat_cli.readers.roofit.functions import name_in, reference_range
+from hepstat_cli.readers.roofit.functions import covariance_root, name_in, reference_range
 from hepstat_cli.readers.roofit.graph import RooCategory, RooNode, RooVariable
 from hepstat_cli.readers.roofit.histograms import histogram_shape, kernel_shape
 from hepstat_cli.readers.roofit.real_sums import function_shape, real_sum_shape
@@ -25,6 +26,8 @@ from hepstat_cli.spec.parametric import Shape, ShapeTemplate
 _SIZES = ("sigma", "width", "sigma_low", "sigma_high", "alpha_low", "alpha_high")
 _SINGLE_SIDED, _DOUBLE_SIDED = 0, 1
 _MOST_DEGREE = 20
+# Beyond this many widths, a Gaussian has 3e-7 of its events.
+_UNCUT = 5
 
 
 def leaf_of(t: Translation, over: Observables, kind: str, x: RooNode, **servers: RooNode) -> Shape | None:
@@ -63,19 +66,46 @@ def _exponential(node: RooNode, t: Translation, over: Observables) -> Shape | No
 
 
 def _crystal_ball(node: RooNode, t: Translation, over: Observables) -> Shape | None:
-    members = node.members
-    if members["sigmaL_"] is not members["sigmaR_"]:
-        return None
-    if members.get("alphaR_") is None:
-        return leaf("crystal_ball", "x_", mean="x0_", sigma="sigmaL_", alpha="alphaL_", n="nL_")(
-            node, t, over
-        )
     tails = {"alpha_low": "alphaL_", "n_low": "nL_", "alpha_high": "alphaR_", "n_high": "nR_"}
-    return leaf("double_crystal_ball", "x_", mean="x0_", sigma="sigmaL_", **tails)(node, t, over)
+    if node.members.get("alphaR_") is None:
+        rule = leaf("crystal_ball", "x_", mean="x0_", sigma="sigmaL_", alpha="alphaL_", n="nL_")
+    elif node.members["sigmaL_"] is node.members["sigmaR_"]:
+        rule = leaf("double_crystal_ball", "x_", mean="x0_", sigma="sigmaL_", **tails)
+    else:
+        rule = leaf(
+            "bifurcated_crystal_ball", "x_", mean="x0_", sigma_low="sigmaL_", sigma_high="sigmaR_", **tails
+        )
+    return rule(node, t, over)
+
+
+def _multivariate_gauss(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    """Each variable is Gaussian given those before it, if no range cuts the peak."""
+    xs, means = node.members["_x"], node.members["_mu"]
+    xs, means = (xs, means) if xs[0].name in over else (means, xs)
+    if {each.name for each in xs} != over.keys() or any(map(t.uses, means)):
+        return None
+    root = covariance_root(node)
+    for x, mean, width in zip(xs, means, np.linalg.norm(root, axis=1), strict=True):
+        if min(t.value(mean) - x.low, x.high - t.value(mean)) < _UNCUT * width:
+            journal.warn(
+                "unlike-roofit", f"RooFit leaves the range of {x.name} out of its integral", repr(node)
+            )
+            return None
+    inverse, shape = np.linalg.inv(root), None
+    offsets = [f"({t.text(x)} - {t.text(mean)})" for x, mean in zip(xs, means, strict=True)]
+    for k, x in enumerate(xs):
+        shifts = [f"{number(-inverse[k, j] * root[k, k])} * {offsets[j]}" for j in range(k)]
+        own = Shape(
+            "gauss", {"mean": " + ".join([t.text(means[k]), *shifts]), "sigma": number(root[k, k])}, of=x.name
+        )
+        shape = Shape("conditional", parts=[own, shape]) if shape else own
+    return shape
 
 
 def _johnson(node: RooNode, t: Translation, over: Observables) -> Shape | None:
     if any(node.members.get("_massThreshold", -np.inf) > each.low for each in over.values()):
+        message = "RooFit leaves the threshold out of its integral"
+        journal.warn("unlike-roofit", message, repr(node))
         return None
     return leaf("johnson", "_mass", mean="_mu", sigma="_lambda", gamma="_gamma", delta="_delta")(
         node, t, over
@@ -350,6 +380,7 @@ def _argus(node: RooNode, t: Translation, over: Observables) -> Shape | None:
 SHAPES: dict[str, ShapeRule] = {
     "RooGaussian": _gaussian,
     "RooBifurGauss": leaf("bifurcated_gauss", "x", mean="mean", sigma_low="sigmaL", sigma_high="sigmaR"),
+    "RooMultiVarGaussian": _multivariate_gauss,
     "RooBreitWigner": leaf("breit_wigner", "x", mean="mean", width="width"),
     "RooVoigtian": leaf("voigt", "x", mean="mean", sigma="sigma", width="width"),
     "RooCBShape": leaf("crystal_ball", "m", mean="m0", sigma="sigma", alpha="alpha", n="n"),

@@ -13,6 +13,7 @@ LEAVES: dict[str, type[ShapeNode]] = {
     "crystal_ball": peaks.CrystalBall,
     "double_crystal_ball": peaks.DoubleCrystalBall,
     "bifurcated_gauss": peaks.BifurcatedGauss,
+    "bifurcated_crystal_ball": peaks.BifurcatedCrystalBall,
     "johnson": peaks.Johnson,
     "landau": peaks.Landau,
     **decay.DECAYS,

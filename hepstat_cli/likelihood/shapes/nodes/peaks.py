@@ -156,9 +156,42 @@ class DoubleCrystalBall(PeakLeaf):
         return (core + tails) * a["sigma"]
 
     def guess(self, outline: Outline, a: ShapeArguments) -> dict[str, Guess]:
-        onset = Guess(1.5, 0.05, 10.0)
-        tails = {"alpha_low": onset, "n_low": _POWER, "alpha_high": onset, "n_high": _POWER}
-        return super().guess(outline, a) | tails
+        return super().guess(outline, a) | _TWO_TAILS
+
+
+class BifurcatedCrystalBall(PeakLeaf):
+    """A double Crystal Ball with one width below its peak and another above."""
+
+    roles = ("mean", "sigma_low", "sigma_high", "alpha_low", "n_low", "alpha_high", "n_high")
+    widths: ClassVar[dict[str, float]] = dict.fromkeys(roles[1:3], 1.0)
+    above = dict.fromkeys(roles[1:], 0.0)
+    variants = DoubleCrystalBall.variants
+
+    def resolution(self, a: ShapeArguments) -> Any:
+        return 0.5 * (a["sigma_low"] + a["sigma_high"])
+
+    def density(self, x: Array, a: ShapeArguments) -> Any:
+        high = x > value_of(a["mean"])
+        sigma, alpha, n = (
+            select(high, a[f"{role}_high"], a[f"{role}_low"]) for role in ("sigma", "alpha", "n")
+        )
+        z = (x - a["mean"]) * np.where(high, 1.0, -1.0) / sigma
+        return np.exp(select(z > alpha, _log_tail(z, alpha, n), -0.5 * z * z))
+
+    def integrals(self, edges: Array, a: ShapeArguments) -> Any:
+        def half(side: str, sign: float) -> Any:
+            offset, sigma, alpha = sign * (edges - a["mean"]), a[f"sigma_{side}"], a[f"alpha_{side}"]
+            z = select(offset > 0, offset, 0.0) / sigma
+            core = _gaussian_integrals(select(z > alpha, alpha, z))
+            return (core + _tail_integrals(z, alpha, a[f"n_{side}"])) * (sign * sigma)
+
+        return half("low", -1.0) + half("high", 1.0)
+
+    def knots(self, a: ShapeArguments) -> Array:
+        return _bifurcated_knots(a)
+
+    def guess(self, outline: Outline, a: ShapeArguments) -> dict[str, Guess]:
+        return super().guess(outline, a) | _TWO_TAILS
 
 
 class BifurcatedGauss(PeakLeaf):
@@ -181,8 +214,7 @@ class BifurcatedGauss(PeakLeaf):
         return below + _gaussian_integrals(select(offset > 0, offset, 0.0) / high) * high
 
     def knots(self, a: ShapeArguments) -> Array:
-        knots: Array = a["mean"] + np.where(_KNOTS > 0, a["sigma_high"], a["sigma_low"]) * _KNOTS
-        return knots
+        return _bifurcated_knots(a)
 
 
 class Johnson(PeakLeaf):
@@ -232,6 +264,13 @@ class Landau(PeakLeaf):
 
 # At the upper bound a power-law tail is an exponential one.
 _POWER = Guess(4.0, 0.1, 200.0)
+_ONSET = Guess(1.5, 0.05, 10.0)
+_TWO_TAILS = {"alpha_low": _ONSET, "n_low": _POWER, "alpha_high": _ONSET, "n_high": _POWER}
+
+
+def _bifurcated_knots(a: ShapeArguments) -> Array:
+    knots: Array = a["mean"] + np.where(_KNOTS > 0, a["sigma_high"], a["sigma_low"]) * _KNOTS
+    return knots
 
 
 def _gaussian(z: Any) -> Any:

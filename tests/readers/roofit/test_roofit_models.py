@@ -1,0 +1,223 @@
+"""Choosing a model from a workspace, what is refused, and graphs that are deep or widely shared."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+from support.model_probe import nll_at
+
+from hepstat_cli import journal
+from hepstat_cli.errors import InputError, UsageError
+from hepstat_cli.likelihood.compile import compile_model
+from hepstat_cli.readers.roofit.choice import Wishes
+from hepstat_cli.readers.roofit.graph import (
+    RooBinning,
+    RooCategory,
+    RooDataset,
+    RooFitWorkspace,
+    RooList,
+    RooModelConfig,
+    RooNode,
+    RooVariable,
+    in_dependency_order,
+)
+from hepstat_cli.readers.roofit.model import read_model
+
+CLASSES = Path(__file__).parents[2] / "data" / "roofit" / "classes.root"
+EVENTS = np.array([3.5, 4.0, 5.5, 6.5, 5.2])
+
+
+def variable(name, value, low=-math.inf, high=math.inf, bins=100):
+    binning = RooBinning(low, high, bins)
+    return RooVariable(name, value=value, binning=binning, is_constant=math.isinf(low))
+
+
+def pdf(kind, name="pdf", **members):
+    return RooNode(name, kind, members, ("RooAbsPdf",))
+
+
+def formula(name, text, *servers):
+    return RooNode(name, "RooFormulaVar", {"_formExpr": text, "_actualVars": RooList(servers)})
+
+
+X, MEAN, ONE = variable("x", 5, -20, 30), variable("mean", 5, 0, 10), variable("one", 1)
+
+
+def gaussian(mean=MEAN, name="pdf"):
+    return pdf("RooGaussian", name, x=X, mean=mean, sigma=ONE)
+
+
+def dataset(name="data", values=EVENTS, weights=None, of=X):
+    return RooDataset(name, {"x": of}, {"x": np.array(values)}, weights and np.array(weights))
+
+
+def read(*tops, datasets=None, config=None, snapshots=None, **wishes):
+    nodes = {each.name: each for each in in_dependency_order(tops)}
+    data = {each.name: each for each in datasets or [dataset()]}
+    workspace = RooFitWorkspace(
+        "w", "f.root:w", nodes, data, {"c": config} if config else {}, snapshots or {}
+    )
+    return read_model(workspace, Wishes(**wishes))
+
+
+def assert_is_gaussian(spec):
+    expected = 0.5 * (np.square(EVENTS - 4).sum() - np.square(EVENTS - 5).sum())
+    assert nll_at(spec, mean=4) - nll_at(spec, mean=5) == pytest.approx(expected)
+
+
+def test_a_deep_graph_whose_nodes_are_all_shared_stays_small():
+    mean = MEAN
+    for level in range(600):
+        mean = formula(f"f{level}", "(@0 + x[1]) / 2", mean, formula(f"g{level}", "1 * @0", mean))
+    spec = read(gaussian(mean))
+    assert len(spec.config.derived) == 1200
+    assert_is_gaussian(spec)
+
+
+def test_a_long_sum_is_within_the_limits_of_a_formula():
+    parts = RooList(formula(f"part{k}", "mean / 1000", MEAN) for k in range(1000))
+    assert_is_gaussian(read(gaussian(RooNode("total", "RooAddition", {"_set": parts}))))
+
+
+def test_shared_functions_of_an_observable_and_shared_pdfs_meet_a_limit():
+    x, both = X, gaussian()
+    for level in range(40):
+        x = formula(f"f{level}", "(@0 + @0) / 2", x)
+        both = pdf("RooAddPdf", f"sum{level}", _pdfList=RooList([both, both]), _coefList=RooList([ONE]))
+    for top in (pdf("RooGaussian", x=x, mean=MEAN, sigma=ONE), both):
+        with pytest.raises(InputError, match="limit"):
+            read(top)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["@0 + 1/2", "TMath::Sqrt(mean^2)", "x[0] * (sign == sign::plus ? 1 : 0)", "mean * pi / TMath::Pi()"],
+)
+def test_formulas_mean_what_they_do_in_roofit(text):
+    sign = RooCategory("sign", states={"minus": -1, "plus": 1}, index=1)
+    assert_is_gaussian(read(gaussian(formula("f", text, MEAN, sign))))
+
+
+def test_an_unknown_class_is_refused_until_its_formula_is_given():
+    own = pdf("MyPeak", _x=X, coefficients=RooList([MEAN]), _power=2)
+    with pytest.raises(InputError, match=r"MyPeak 'pdf'.*--class-formula.*x, coefficients\[i\]"):
+        read(own)
+    for key in ("MyPeak", "pdf"):
+        assert_is_gaussian(read(own, formulas={key: "exp(-0.5 * (x - coefficients[0])^power)"}))
+    with pytest.raises(InputError, match="uses 'width'"):
+        read(own, formulas={"MyPeak": "exp(-x / width)"})
+    with pytest.raises(UsageError, match="no class or object 'MyPeek'"):
+        read(own, formulas={"MyPeek": "x"})
+
+
+def test_a_class_does_not_inherit_a_rule():
+    with pytest.raises(InputError, match="Mine 'pdf'"):
+        read(RooNode("pdf", "Mine", gaussian().members, ("RooGaussian", "RooAbsPdf")))
+
+
+def test_what_text2workspace_wrote_points_to_the_card():
+    with pytest.raises(InputError, match=r"text2workspace.*datacard"):
+        read(gaussian(RooNode("n_exp", "ProcessNormalization", {"thetaList_": RooList([MEAN])})))
+
+
+def test_an_object_without_its_members_is_refused():
+    with pytest.raises(InputError, match="damaged"):
+        read(pdf("RooGaussian", x=X, mean=MEAN))
+
+
+def test_the_choice_of_pdf_and_dataset():
+    other = gaussian(variable("other", 1, 0, 2), "second")
+    with pytest.raises(UsageError, match="--pdf: pdf, second"):
+        read(gaussian(), other)
+    assert_is_gaussian(read(gaussian(), other, pdf="pdf"))
+    assert_is_gaussian(read(gaussian(), other, config=RooModelConfig("c", "pdf")))
+    assert_is_gaussian(read(gaussian(), datasets=[dataset("asimovData", [1.0]), dataset()]))
+    with pytest.raises(UsageError, match="-n asimovData"):
+        read(gaussian(), datasets=[dataset("asimovData")])
+    with pytest.raises(UsageError, match="-n: toy, data"):
+        read(gaussian(), datasets=[dataset("toy", [1.0]), dataset()])
+    assert_is_gaussian(read(gaussian(), datasets=[dataset("toy", [1.0]), dataset()], data="data"))
+
+
+def test_a_snapshot_gives_values_constancy_and_global_observables():
+    measured = variable("measured", 5)
+    extra = pdf("RooGaussian", "extra", x=measured, mean=MEAN, sigma=ONE)
+    top = pdf("RooProdPdf", "top", _pdfList=RooList([gaussian(), extra]))
+    saved = {"saved": {"mean": variable("mean", 3), "measured": variable("measured", 4.5)}}
+    config = RooModelConfig("c", "top", global_observables=("measured",))
+    settings = read(top, config=config, snapshots=saved, snapshot="saved").config.settings("mean")
+    assert (settings.inits, settings.fixed, settings.bounds, settings.auxdata) == (
+        [3],
+        True,
+        [(0, 10)],
+        [4.5],
+    )
+
+
+def test_events_outside_the_range_are_left_out_with_a_warning():
+    with journal.keeping() as kept:
+        assert_is_gaussian(read(gaussian(), datasets=[dataset(values=[*EVENTS, 40.0])]))
+    assert [each.code for each in kept.caveats] == ["outside-range"]
+
+
+@pytest.mark.parametrize(
+    ("values", "weights", "is_weighted"),
+    [([4.1, 5.3], [2.0, 3.0], False), ([4.1, 5.3], [2.5, 3.0], True), ([4.25, 5.25], [2.5, 3.0], False)],
+)
+def test_whole_weights_and_histograms_stored_as_events_are_counts(values, weights, is_weighted):
+    with journal.keeping():
+        spec = read(gaussian(), datasets=[dataset(values=values, weights=weights)])
+        assert compile_model(spec).is_weighted == is_weighted
+        change = np.square(np.subtract(values, 4)) - np.square(np.subtract(values, 5))
+        assert nll_at(spec, mean=4) - nll_at(spec, mean=5) == pytest.approx(0.5 * change @ weights)
+
+
+def test_wide_bins_get_a_warning():
+    x = variable("x", 5, -20, 30, bins=10)
+    with journal.keeping() as kept:
+        compile_model(read(gaussian(), datasets=[dataset(values=[2.5, 7.5], weights=[300.0, 300.0], of=x)]))
+    assert [each.code for each in kept.caveats] == ["wide-bins"]
+
+
+def test_a_counting_model_gets_the_exact_limit_beyond_the_range_of_its_poi(hepstat):
+    """9 events, where 3·mu + 4 are expected and mu ends at 3."""
+    limit = hepstat("limit", f"{CLASSES}:counting")["limit"]
+    exact = optimize.brentq(
+        lambda mu: stats.poisson.cdf(9, 3 * mu + 4) / stats.poisson.cdf(9, 4) - 0.05, 0, 9
+    )
+    assert (limit["method"], limit["observed"]) == ("exact", pytest.approx(exact))
+
+
+def test_a_count_and_its_sideband_get_the_binomial_test(hepstat):
+    found = hepstat("significance", f"{CLASSES}:counting_on_off")["significance"]
+    assert found["p_value"] == pytest.approx(stats.binom.sf(8, 20, 1 / 3))
+
+
+def test_a_limit_on_a_yield_may_pass_the_end_of_its_range(hepstat):
+    limits = [
+        hepstat("limit", f"{CLASSES}:binned", "--method", "asymptotic", *more)["limit"]["observed"]
+        for more in ([], ["--range", "ns=0:1000"])
+    ]
+    assert limits[0] == pytest.approx(limits[1], rel=1e-3)
+    assert limits[0] > 40
+
+
+@pytest.mark.parametrize(
+    "name", ["conditional_factor", "binned", "extended_in_range", "counting_with_errors"]
+)
+def test_a_stored_document_fits_as_the_workspace_does(hepstat, name):
+    stored = hepstat.save("model.json", "model", f"{CLASSES}:{name}")
+    assert hepstat("fit", stored)["fit"] == hepstat("fit", f"{CLASSES}:{name}")["fit"]
+
+
+def test_integrated_bins_fit_their_own_asimov_data(hepstat):
+    fit = hepstat("fit", f"{CLASSES}:binned", "--integrate-bins", "--asimov", 25)["fit"]
+    found = {name: each["value"] for name, each in fit["parameters"].items()}
+    assert found == pytest.approx({"ns": 25, "nb": 35, "m": 5, "s": 1, "c": -0.2}, rel=1e-3)
+    assert "does not apply" in hepstat.refusal("fit", f"{CLASSES}:yields", "--integrate-bins", status=2)
+
+
+def test_a_file_of_several_workspaces_lists_them(hepstat):
+    assert ":WORKSPACE: gaussian, " in hepstat.refusal("fit", CLASSES, status=2)
