@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 from msgspec.structs import replace
 
-from hepstat_cli import journal
 from hepstat_cli.errors import UsageError, listed
 from hepstat_cli.spec.config import Config, Settings
 from hepstat_cli.spec.grid import SignalGrid
@@ -44,8 +43,8 @@ def blinded_above(spec: ModelSpec, ratio: float) -> ModelSpec:
     for name, signal, background in _nominal_yields(spec):
         chosen.setdefault(name, set()).update(np.flatnonzero(signal > ratio * background.clip(0)).tolist())
     if not any(chosen.values()):
-        journal.warn("nothing-blinded", f"no bin has a signal over background above {ratio:g}")
-        return spec
+        # Going on would show the observed results.
+        raise UsageError(f"no bin has a signal over background above {ratio:g}", "lower it, or name the bins")
     return _forgetting(spec, _on_parts(spec, lambda part: _with_bins(part, chosen, "blind")))
 
 

@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from hepstat_cli import journal
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.best_fit import best_fit
+from hepstat_cli.fitting.minimum import Minimum
+from hepstat_cli.fitting.newton import minimise
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.regions import Regions, acting
-from hepstat_cli.numerics.arrays import Mask
+from hepstat_cli.numerics.arrays import Mask, with_value
 
 # A POI that the remaining data put so many errors from zero is no signal that is absent from them.
 _PLAINLY_THERE = 5.0
@@ -52,15 +54,25 @@ def signal_strengths(likelihood: Likelihood) -> Mask:
     if not (strengths & ~parameters.fixed).any():
         return strengths
     plain = np.zeros(len(parameters), dtype=bool)
-    with suppress(NoResultError):
-        with journal.keeping():
-            best = best_fit(likelihood, likelihood.observed)
-        errors = np.where(best.covariance.degenerate, 0.0, best.covariance.errors)
-        plain = strengths & (errors > 0) & (np.abs(best.x) > _PLAINLY_THERE * errors)
+    with suppress(NoResultError), journal.keeping():
+        best = best_fit(likelihood, likelihood.observed)
+        for poi in np.flatnonzero(strengths & ~parameters.fixed & (best.x != 0)).tolist():
+            error = best.covariance.errors[poi]
+            if error > 0 and not best.covariance.degenerate[poi]:
+                plain[poi] = abs(best.x[poi]) > _PLAINLY_THERE * error
+            else:
+                plain[poi] = _rise_at_zero(best, poi) > _PLAINLY_THERE**2
     for name in compress(parameters.names, plain):
         cause = f"the data that are not blinded put {name} over {_PLAINLY_THERE:g}σ from 0"
         journal.warn("signal-outside", f"{cause}, so it floats in their fit, as a background would")
     return strengths & ~plain
+
+
+def _rise_at_zero(best: Minimum, poi: int) -> float:
+    """Of −2 ln L, for a parameter that has no error."""
+    held = best.likelihood.parameters.holding(poi)
+    without = minimise(best.likelihood, best.data, with_value(best.x, poi, 0.0)[None], held)
+    return 2 * (float(without.nll[0]) - best.nll)
 
 
 def without_signal(likelihood: Likelihood, strengths: Mask) -> Likelihood:
