@@ -20,6 +20,10 @@ def rows(bench: Bench) -> Iterator[Row]:
         larger = bench.time(f"hepstat fit {wide}")
         yield Row("fit, wide-5000 (5,603 parameters)", larger, "wide-500", ours, within=15, megabytes=2000)
     small, large = made_up(bench, 8, 25, 100), made_up(bench, 40, 50, 300)
+    plain = bench.time(f"hepstat limit {large}")
+    for option in ("mask", "blind"):
+        hidden = bench.time(f"hepstat limit {large} --{option} '*[25:]'")
+        yield Row(f"limit --{option}, half of 2,000 bins", hidden, "all open", plain, within=2)
     for command in COMMANDS:
         on_small, on_large = (f"hepstat {command} {name}" for name in (small, large))
         yield bench.versus_startup(f"{command}, 200 bins, 301 parameters", on_small)

@@ -180,19 +180,29 @@ def test_no_command_tells_of_blinded_data(kind, jobs):
     assert not seen[0][0][0].startswith(b"refused")
 
 
+@pytest.mark.filterwarnings("ignore::hepstat_cli.journal.HepstatWarning")
+@pytest.mark.parametrize("kind", [of_grid, of_xml, of_events, of_two_observables, of_points, of_joint_model])
+def test_masked_data_move_no_fit(kind):
+    seen = []
+    for secret in (0, 57):
+        inputs, reading = kind(secret)
+        reading["mask"] = reading.pop("blind")
+        document = json.loads(output("fit", *inputs, **reading))
+        seen.append([each["fit"] | {"yields": None} for each in document.get("points", [document])])
+    assert seen[0] == seen[1]
+
+
 @pytest.mark.parametrize("kind", [of_workspace, of_spectrum])
 def test_no_format_tells_of_blinded_data(kind):
     seen = []
     for secret in (0, 57):
         inputs, reading = kind(secret)
-        found = [everything(c, inputs, reading | {"format": f}) for c in ("model", "fit") for f in FORMATS]
+        found = [everything(c, inputs, reading | {"format": f}) for c in ("model", "fit") for f in ("table", "csv", "latex", "markdown")]
+        found += [everything("fit", inputs, reading | {"format": f}) for f in ("hepdata", "html")]
         fit = run("fit", *inputs, **reading)
         seen.append(found + [everything("plot", [fit], {"format": f}) for f in ("text", "svg")])
     assert seen[0] == seen[1]
     assert not [text for text, _ in seen[0] if text.startswith(b"refused")]
-
-
-FORMATS = ["table", "csv", "latex", "markdown"]
 
 
 def test_a_channel_that_is_to_be_blinded_needs_no_data():

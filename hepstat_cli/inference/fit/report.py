@@ -55,7 +55,7 @@ def fit_model(
     A fit that `is_blind` is without signal.
     """
     require_data(likelihood)
-    why_fixed: dict[str, str] = {}
+    nominal, why_fixed = likelihood.parameters, dict[str, str]()
     if likelihood.regions:
         from hepstat_cli.inference.fit.unfitted import as_fitted
 
@@ -85,7 +85,7 @@ def fit_model(
         parameters=_parameters(best, intervals, why_fixed),
         goodness_of_fit=goodness_of_fit(best, toys),
         correlation=_correlation(best, full_correlation),
-        yields=_yields(best),
+        yields=_yields(best, nominal),
         derived=derived,
         members=_members(best),
     )
@@ -209,8 +209,9 @@ def _correlation(best: Minimum, full: bool) -> Correlation:
     return Correlation(names=names, matrix=(np.clip(matrix, -1, 1).round(12) + 0.0).tolist(), reason=reason)
 
 
-def _yields(best: Minimum) -> list[ChannelYields]:
-    likelihood, parameters = best.likelihood.whole, best.likelihood.parameters
+def _yields(best: Minimum, parameters: Parameters) -> list[ChannelYields]:
+    """`parameters` has the nominal values, with the signal that a blind fit leaves out."""
+    likelihood = best.likelihood.whole.with_parameters(parameters)
     widths = likelihood.constraints.priors(best.data.aux, len(parameters))[1]
     prior = Covariance.independent(widths * ~parameters.fixed)
     before, projected, in_gaps = likelihood.predict(parameters.start, prior), {}, {}

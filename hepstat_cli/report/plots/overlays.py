@@ -66,7 +66,7 @@ def _signals(series: Series, strength: float) -> dict[str, dict[str, Array]]:
 
     found = {}
     for part in (each for each in series.parts if isinstance(each, Workspace)):
-        likelihood = compile_model(part)
+        likelihood = compile_model(part).whole
         points = (
             likelihood.parameters.start_at(dict.fromkeys(part.config.pois, at)) for at in (0.0, strength)
         )

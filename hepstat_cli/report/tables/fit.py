@@ -55,12 +55,11 @@ def _parameters(result: FitResult) -> Table:
     parameters = [result.parameters[name] for name in names]
     columns: dict[str, list[Cell]] = {
         "Parameter": [*names],
-        "Value": [estimate(each) for each in parameters],
+        "Value": [None if each.undetermined else estimate(each) for each in parameters],
         "Pull": [fixed(each.pull, 2) for each in parameters],
         "Constraint": [fixed(each.constraint, 2) for each in parameters],
         "Note": [
-            members.get(name) or ("fixed" if each.fixed else "at a bound" if each.at_bound else None)
-            for name, each in zip(names, parameters, strict=True)
+            members.get(name) or _state(each) for name, each in zip(names, parameters, strict=True)
         ],
     }
     # The Note column already explains a fixed parameter, and one at a bound that has no interval.
@@ -75,6 +74,12 @@ def _parameters(result: FitResult) -> Table:
     return Table.of_columns(
         "Fit", columns, notes=notes, brief=_MOST_PARAMETERS + len(result.pois.names if result.pois else ())
     )
+
+
+def _state(parameter: FittedParameter) -> str | None:
+    if parameter.undetermined:
+        return "undetermined"
+    return "fixed" if parameter.fixed else "at a bound" if parameter.at_bound else None
 
 
 def _quality(result: FitResult) -> list[str]:
