@@ -107,7 +107,9 @@ def _marked(spec: ModelSpec, patterns: Sequence[str], marking: Marking) -> Model
     edited = _on_parts(spec, marked)
     for text in (text for text in found if text not in used):
         if found[text]:
-            raise UsageError(f"{text!r} holds no bin of {listed(found[text])}", "bins count from 0")
+            raise UsageError(
+                f"{text!r} holds no bin of {listed(found[text])}", "bins count from 0" * ("[" in text)
+            )
         raise UsageError(f"no channel matches {text!r}", f"the model has {listed(channels)}")
     return edited
 

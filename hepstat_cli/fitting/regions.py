@@ -7,13 +7,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli import journal
-from hepstat_cli.errors import NoResultError
+from hepstat_cli.errors import NoResultError, listed
 from hepstat_cli.fitting.best_fit import best_fit
 from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.fitting.newton import minimise
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.regions import Regions, acting
 from hepstat_cli.numerics.arrays import Mask, with_value
+from hepstat_cli.syntax.names import family_of
 
 # A POI that the remaining data put so many errors from zero is no signal that is absent from them.
 _PLAINLY_THERE = 5.0
@@ -62,8 +63,11 @@ def signal_strengths(likelihood: Likelihood) -> Mask:
                 plain[poi] = abs(best.x[poi]) > _PLAINLY_THERE * error
             else:
                 plain[poi] = _rise_at_zero(best, poi) > _PLAINLY_THERE**2
-    for name in compress(parameters.names, plain):
-        cause = f"the data that are not blinded put {name} over {_PLAINLY_THERE:g}σ from 0"
+    # The true bins of an unfolding, mu[i], go together.
+    families = {family_of(name) for name in compress(parameters.names, plain)}
+    plain = strengths & [family_of(name) in families for name in parameters.names]
+    if families:
+        cause = f"the open data put {listed(sorted(families))} over {_PLAINLY_THERE:g}σ from 0"
         journal.warn("signal-outside", f"{cause}, so it floats in their fit, as a background would")
     return strengths & ~plain
 

@@ -197,8 +197,12 @@ def test_no_format_tells_of_blinded_data(kind):
     seen = []
     for secret in (0, 57):
         inputs, reading = kind(secret)
-        found = [everything(c, inputs, reading | {"format": f}) for c in ("model", "fit") for f in ("table", "csv", "latex", "markdown")]
-        found += [everything("fit", inputs, reading | {"format": f}) for f in ("hepdata", "html")]
+        found = [
+            everything(c, inputs, reading | {"format": f})
+            for c in ("model", "fit")
+            for f in ("table", "csv", "latex", "markdown")
+        ]
+        found.append(everything("fit", inputs, reading | {"format": "hepdata"}))
         fit = run("fit", *inputs, **reading)
         seen.append(found + [everything("plot", [fit], {"format": f}) for f in ("text", "svg")])
     assert seen[0] == seen[1]

@@ -103,6 +103,15 @@ def test_masking_a_channel_is_dropping_it(command, options):
     assert result(one, command) == result(other, command)
 
 
+def test_masked_inputs_are_compared_as_if_dropped():
+    other = twin.workspace({"other": ([55.0], signal([20.0]), sample("b", [40.0]))})
+    masked = result(run("combine", search(), other, mask="VR"), "combine")
+    dropped = result(run("combine", run("model", search(), drop_channel="VR"), other), "combine")
+    assert [masked[key] for key in ("value", "chi2")] == pytest.approx(
+        [dropped["value"], dropped["chi2"]], 1e-4
+    )
+
+
 def test_a_mask_survives_edits_and_joins_and_can_be_lifted():
     masked = run("model", search(), mask=["VR", "SR[-2]"])
     edited = run("model", masked, rename_channel="SR=A", rebin="VR=1", drop_channel="CR")
@@ -181,7 +190,7 @@ def test_values_that_were_fitted_to_data_bar_their_blinding():
 def test_fixing_at_the_fit_leaves_the_statistical_error():
     fit = run("fit", search(groups={"theory": ["extrapolation"]}))
     free = result(fit, "fit")["parameters"]
-    for names in (["theory", "k"], ["systematics", "k"], "[ek]*"):
+    for names in ("theory,k", ["systematics", "k"], "[ek]*"):
         frozen = result(run("fit", fit, fix=names), "fit")["parameters"]
         assert {n: p["value"] for n, p in frozen.items()} == pytest.approx(
             {n: p["value"] for n, p in free.items()}, 1e-4

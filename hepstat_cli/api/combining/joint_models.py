@@ -1,5 +1,7 @@
 """From the inputs and options of `combine` to a joint model."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from hepstat_cli import journal
@@ -15,12 +17,13 @@ from hepstat_cli.editing.joining.member import Member, require_independent
 from hepstat_cli.errors import InputError, UsageError, listed, option
 from hepstat_cli.fitting.asimov import with_expected_data
 from hepstat_cli.inference.fit.compatibility import compatibility, unfitted
+from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.compile import parameters_of
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.joint import parts_of
 from hepstat_cli.spec.model import ModelSpec
-from hepstat_cli.spec.regions import channels_of
+from hepstat_cli.spec.regions import awaits_data, channels_of
 from hepstat_cli.syntax.assignments import split_assignment, split_optional_value
 from hepstat_cli.syntax.quantities import parse_number
 
@@ -61,17 +64,29 @@ def joined(inputs: list[LabelledInput], options: CombineOptions) -> Document:
     (joining,), config = done, document.spec.config
     if has_points:
         result = unfitted(list(specs), "there are many signal points")
-    elif any(each.masked or each.blinded for each in channels_of(document.spec)):
+    elif awaits_data(document.spec):
         parameters_of(document.spec)
-        result = unfitted(list(specs), "some data are masked or blinded")
+        result = unfitted(list(specs), "some data are blinded")
     elif blind or options["no_fit"]:
         document.likelihood()
         result = unfitted(list(specs), "the data are expected ones" if blind else "no fit was asked for")
     else:
-        parts = {member.label: member.with_config(config).likelihood for member in joining.members}
-        result = compatibility(document.likelihood(), parts)
+        joint = document.likelihood()
+        parts = {member.label: _as_in(document.spec, joint, member) for member in joining.members}
+        result = compatibility(joint, parts)
     poi = ", ".join(config.pois)
     return document.with_result(replace(result, poi=poi, shared=joining.shared, renamed=joining.renamed))
+
+
+def _as_in(spec: ModelSpec, joint: Likelihood, member: Member) -> Likelihood:
+    """An input's likelihood, with the settings and the masks that the joint model has by now."""
+    channels: dict[str, Any] = {each.name: each for each in channels_of(spec)}
+    parts = [replace(part, channels=[channels[each.name] for each in part.channels]) for part in member.parts]
+    own = Member(member.label, member.origin, parts, member.config).with_config(spec.config).likelihood
+    if joint.regions is None:
+        return own
+    is_loose = [name in joint.regions.undetermined for name in own.parameters.names]
+    return own.with_parameters(replace(own.parameters, fixed=own.parameters.fixed | is_loose))
 
 
 def _read_all(files: dict[str, InputFile], options: reading.ReadingOptions) -> dict[str, Document]:

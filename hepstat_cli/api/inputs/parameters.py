@@ -180,7 +180,11 @@ def _fixed(
     spec: ModelSpec, piped: Document, point: str | None, names: Collection[str], text: str
 ) -> list[Settings]:
     pattern, value = split_optional_value(text)
-    chosen = _in_group(spec, pattern, names) or require_matching(pattern, names, "parameter")
+    groups = {each: _in_group(spec, each, names) for each in split_list(pattern)}
+    patterns = (
+        [name for each, own in groups.items() for name in own or [each]] if any(groups.values()) else pattern
+    )
+    chosen = require_matching(patterns, dict.fromkeys(names), "parameter")
     if value is not None:
         # A value that is typed no longer tells of the data.
         told = {each.name: () for each in spec.config.parameters if each.from_data and not each.auxdata}

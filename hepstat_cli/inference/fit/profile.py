@@ -20,6 +20,7 @@ from hepstat_cli.inference.testing.method import ProfileMethod
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.joining import connected
 from hepstat_cli.likelihood.parameters import Parameters
+from hepstat_cli.likelihood.soundness import require_determined
 from hepstat_cli.numerics.arrays import Array, with_value
 
 ONE_AND_TWO_SIGMA = (math.erf(math.sqrt(0.5)), math.erf(math.sqrt(2)))
@@ -52,6 +53,7 @@ def profile_model(
         raise UsageError(
             f"a scan takes one or two parameters, not {len(indices)}", f"choose with {option('poi')}"
         )
+    require_determined(likelihood, parameters.names[indices[0]] if indices else None)
     for index in (indices := indices or [parameters.free_poi()]):
         if parameters.fixed[index]:
             raise UsageError(

@@ -58,9 +58,7 @@ def _parameters(result: FitResult) -> Table:
         "Value": [None if each.undetermined else estimate(each) for each in parameters],
         "Pull": [fixed(each.pull, 2) for each in parameters],
         "Constraint": [fixed(each.constraint, 2) for each in parameters],
-        "Note": [
-            members.get(name) or _state(each) for name, each in zip(names, parameters, strict=True)
-        ],
+        "Note": [members.get(name) or _state(each) for name, each in zip(names, parameters, strict=True)],
     }
     # The Note column already explains a fixed parameter, and one at a bound that has no interval.
     reasons = [
