@@ -12,8 +12,12 @@ import numpy as np
 import pytest
 import uproot
 
+from hepstat_cli import journal
+from hepstat_cli.api.commands.model import ModelOptions
+from hepstat_cli.api.inputs.source import read_file
+from hepstat_cli.api.options.access import from_keywords
 from hepstat_cli.api.workspace_contents import contents_of
-from hepstat_cli.errors import HepstatError, InputError
+from hepstat_cli.errors import HepstatError, InputError, located
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.root import buffer
 from hepstat_cli.readers.root.container import Container
@@ -22,6 +26,7 @@ from hepstat_cli.report.markup import markdown
 
 TESTS = Path(__file__).parents[2]
 STORED = (TESTS / "data" / "roofit" / "stored.root").read_bytes()
+HISTFACTORY = (TESTS / "data" / "roofit" / "histfactory-constraints.root").read_bytes()
 OBJECTS = (TESTS / "readers" / "root" / "objects.root").read_bytes()
 ROUNDS = int(os.environ.get("HEPSTAT_FUZZ", "1"))
 # Lengths, tags and counts at their extremes.
@@ -73,6 +78,23 @@ def list_workspace(content=STORED):
     return markdown(contents_of(InputFile("f.root", content, object="w")))
 
 
+def evaluate(content=STORED, **options):
+    """Through the translation and the compiler, to a prediction."""
+    with journal.keeping(), located("f.root"):
+        file = InputFile("f.root", content, object="w" if content is STORED else None)
+        options, _ = from_keywords(ModelOptions, options)
+        likelihood = read_file(file, options).likelihood()
+        return likelihood.predict(likelihood.parameters.start)
+
+
+def evaluate_shapes():
+    return evaluate(data="plain")
+
+
+def evaluate_templates():
+    return evaluate(HISTFACTORY)
+
+
 def read_histograms(content=OBJECTS):
     root = RootFile(InputFile("f.root", content))
     return [root.histogram(name) for name in ("whole", "plane", "buffered", "weighted")], root.points(
@@ -86,11 +108,14 @@ def read_histograms(content=OBJECTS):
         (list_workspace, {"RooWorkspace"}, 60),
         (list_workspace, {"TList"}, 20),
         (list_workspace, {"TTree"}, 10),
+        (evaluate_shapes, {"RooWorkspace"}, 40),
+        (evaluate_templates, {"RooWorkspace"}, 30),
         (read_histograms, {"TH1D", "TH2D", "TGraphAsymmErrors"}, 60),
     ],
 )
 def test_mutated_objects_are_read_or_refused(monkeypatch, read, kinds, count):
     rng = random.Random(count)
+    assert not is_refused(read)
     damage(monkeypatch, lambda key, content: mutated(content, rng) if key.kind in kinds else content)
     assert any([is_refused(read) for _ in range(count * ROUNDS)])  # noqa: C419  (all of them must run)
 
