@@ -25,6 +25,10 @@ _SHORT_NAME = 24
 
 def contents_of(file: InputFile) -> list[Table]:
     """The tables of the workspace that `file.object` names, or of all; none if there is no workspace."""
+    if file.kind == "hs3":
+        from hepstat_cli.readers.roofit.hs3.workspace import read_hs3
+
+        return workspace_tables(read_hs3(file), "HS3")
     root = RootFile(file)
     paths = workspace_paths(root)
     if file.object:

@@ -156,7 +156,7 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
     """
     if len(inputs) == 1 and not options["to"] and chosen_format(options) in ("table", "markdown", "latex"):
         inputs = [file := opened(inputs[0])]
-        if file.kind == "root" and not given(options, ("signal", "background")):
+        if file.kind in ("root", "hs3") and not given(options, ("signal", "background")):
             from hepstat_cli.api.workspace_contents import contents_of, shortened
 
             if contents := contents_of(file):

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepstat_cli.errors import InputError, listed, option
 from hepstat_cli.numerics.arrays import Index
-from hepstat_cli.readers.events.selection import EventColumns
+from hepstat_cli.readers.events.selection import EventColumns, root_events
 from hepstat_cli.readers.files import InputFile
 
 ROW_NUMBER = "hepstat_row_number"
@@ -37,9 +37,7 @@ def all_columns(
 ) -> dict[str, Any]:
     """Some rising `rows` of the wanted columns. A table's cells stay as they were written, unless `typed`."""
     if file.kind == "root":
-        from hepstat_cli.readers.root.trees import EventTree
-
-        return EventTree(file).whole_branches(rows, is_wanted)
+        return root_events(file).whole_branches(rows, is_wanted)
     from hepstat_cli.readers.text.stream import TableStream
 
     stream = TableStream(file)

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from msgspec import Struct
 
 from hepstat_cli import journal
-from hepstat_cli.errors import InputError, listed, located, option
+from hepstat_cli.errors import InputError, UsageError, listed, located, option
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.syntax import jagged
@@ -16,16 +16,23 @@ from hepstat_cli.syntax.formula import Formula, quoted
 from hepstat_cli.syntax.functions import truth
 from hepstat_cli.syntax.names import fold, split_index
 
+if TYPE_CHECKING:
+    from hepstat_cli.readers.roofit.plain_data import DatasetEvents
+    from hepstat_cli.readers.root.trees import EventTree
+
 
 class EventColumns(Protocol):
     """One set of events. `where` names it in messages.
 
     A TTree has a `weight` that multiplies every event's, and can have `aliases` for formulas of its branches.
+    A RooDataSet's `weight` is the name of a column.
     """
 
     where: str
-    weight: float
     aliases: dict[str, str]
+
+    @property
+    def weight(self) -> float | str: ...
 
     def has(self, name: str) -> bool:
         """Whether there is such a column."""
@@ -39,11 +46,24 @@ class EventColumns(Protocol):
 
 def open_events(file: InputFile) -> EventColumns:
     """The events of a CSV, of the tree that `file.object` names, or of a ROOT file's only tree."""
-    if file.kind == "root":
-        from hepstat_cli.readers.root.trees import EventTree
+    return root_events(file) if file.kind == "root" else _Table(file)
 
-        return EventTree(file)
-    return _Table(file)
+
+def root_events(file: InputFile) -> "EventTree | DatasetEvents":
+    """The tree or the RooDataSet that `file.object` names, or a file's only one."""
+    from hepstat_cli.readers.root.objects import RootFile
+    from hepstat_cli.readers.root.trees import EventTree
+
+    root = RootFile(file)
+    path, *others = [file.object] if file.object else root.require_trees()
+    if others:
+        cause = f"name one of its trees, as in {file.name}:{path}"
+        raise UsageError(cause, f"they are {listed([path, *others])}", file.name)
+    if root.is_dataset(path):
+        from hepstat_cli.readers.roofit.plain_data import DatasetEvents
+
+        return DatasetEvents(root, path)
+    return EventTree(root, path)
 
 
 class _Table:
@@ -141,7 +161,7 @@ def whole_weight(source: EventColumns, weight: Formula | None) -> Formula | None
     """An event's weight times that of its tree."""
     if source.weight == 1:
         return weight
-    return Formula(f"{source.weight!r} * ({weight.text if weight else 1})")
+    return Formula(f"{source.weight} * ({weight.text if weight else 1})")
 
 
 def in_columns(source: EventColumns, formula: Formula) -> Formula:

@@ -43,7 +43,7 @@ def _formulas(events: EventColumns, weight: Formula | None) -> dict[str, tuple[s
     used = [name for name in (weight.names if weight else ()) if events.has(shift_column(name, 1))]
     if weight is None or not used:
         return {}
-    found, scale = {}, f" * {events.weight!r}"
+    found, scale = {}, f" * {events.weight}"
     for source in takewhile(lambda k: events.has(shift_column(used[0], k)), count(1)):
         if not events.has(influence := influence_column(source)):
             cause = f"the errors of {used[0]} need the column {influence}"

@@ -55,7 +55,7 @@ def read_model(workspace: RooFitWorkspace, wishes: Wishes) -> ModelSpec:
     """Templates, shapes or both, as the workspace has them."""
     config = chosen_config(workspace, wishes.pdf)
     pdf = workspace.nodes[config.pdf or ""]
-    with located(workspace.place), well_formed():
+    with located(workspace.place), well_formed(), np.errstate(all="ignore"):
         nodes = in_dependency_order([pdf])
         if made := next(filter(is_from_text2workspace, nodes), None):
             raise unknown(made)

@@ -82,8 +82,16 @@ class RootFile:
 
     @property
     def trees(self) -> list[str]:
-        """The paths of TTrees and RNTuples."""
-        return [path for path, kind in self.classes.items() if kind in TREE_CLASSES]
+        """The paths of TTrees and RNTuples, or without any those of RooDataSets."""
+        sets = [path for path, kind in self.classes.items() if kind == "RooDataSet"]
+        trees = [path for path, kind in self.classes.items() if kind in TREE_CLASSES]
+        return [path for path in trees if not (sets and path.startswith("RooTreeDataStore_"))] or sets
+
+    def is_dataset(self, path: str) -> bool:
+        """Whether a path is that of a RooDataSet or a RooDataHist, or has the form WORKSPACE:DATASET."""
+        if (kind := self.class_of(path)) is not None:
+            return kind in ("RooDataSet", "RooDataHist")
+        return self.class_of(path.partition(":")[0]) == "RooWorkspace"
 
     def require_trees(self) -> list[str]:
         """The same, where there must be one at least."""
@@ -223,6 +231,6 @@ def _not_a_histogram(what: str, kind: str) -> InputError:
         )
     if kind.startswith("TGraph"):
         return InputError(f"{what}, which holds no counts", f"fit it with {option('background_shape')}")
-    if kind.startswith("Roo"):
-        return InputError(f"{what}, which only RooFit can read", "save it as a TH1")
+    if kind == "RooWorkspace":
+        return InputError(f"{what}, not a histogram", "name a RooDataHist in it, as in FILE:WORKSPACE:NAME")
     return InputError(f"{what}, not a histogram")

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hepstat_cli.errors import InputError, UsageError, listed, option
+from hepstat_cli.errors import InputError, listed, option
 from hepstat_cli.numerics.arrays import Index
-from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.root.container import reading
 from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
 from hepstat_cli.syntax.jagged import as_type
@@ -21,15 +20,10 @@ _EXACT = 2**53
 
 
 class EventTree:
-    """The tree that `file.object` names, or a file's only one. Its methods are those of `EventColumns`."""
+    """A tree of a file. Its methods are those of `EventColumns`."""
 
-    def __init__(self, file: InputFile) -> None:
-        self._file = RootFile(file)
-        path, *others = [file.object] if file.object else self._file.require_trees()
-        if others:
-            cause = f"name one of its trees, as in {file.name}:{path}"
-            raise UsageError(cause, f"they are {listed([path, *others])}", file.name)
-        self.where = f"{file.name}:{path}"
+    def __init__(self, file: RootFile, path: str) -> None:
+        self._file, self.where = file, f"{file.name}:{path}"
         kind = self._file.class_of(path)
         if kind is not None and kind not in TREE_CLASSES:
             raise InputError(f"{self.where} is a {kind}, but {option('observable')} needs a tree of events")

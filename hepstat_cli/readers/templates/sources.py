@@ -41,20 +41,23 @@ class BinnedSource:
         paths = [path for path, kind in root.classes.items() if not kind.startswith(_NOTES)]
         inside = (file.object or "").strip("/")
         if inside and not any(path.startswith(f"{inside}/") for path in paths):
-            root.required_key(inside)
-            return [self.entry(root, file, inside, "", inside.rpartition("/")[2])]
+            if not root.is_dataset(inside):
+                root.required_key(inside)
+            return [self.entry(root, file, inside, "", inside.rpartition("/")[2].rpartition(":")[2])]
         wanted = [path for path in self.offered(root, paths) if not inside or path.startswith(f"{inside}/")]
         return [self.entry(root, file, path, *place) for path, place in _places(wanted).items()]
 
     def at_cycles(self, file: InputFile, patterns: Sequence[str]) -> list[Entry]:
-        """A file's entries, with the cycles that any patterns ask for, as in `top;1`."""
-        entries = self.entries(file)
-        if file.kind != "root" or not (wanted := {p.partition(";")[0]: p for p in patterns if ";" in p}):
-            return entries
+        """A file's entries, with any that only a pattern asks for: the cycle `top;1`, the dataset `w:top`."""
+        if file.kind != "root" or not any(";" in each or ":" in each for each in patterns):
+            return self.entries(file)
         from hepstat_cli.readers.root.objects import RootFile
 
-        root = RootFile(file)
-        return [self.entry(root, file, wanted.get(e.path, e.path), e.channel, e.name) for e in entries]
+        root, wanted = RootFile(file), {p.partition(";")[0]: p for p in patterns if ";" in p}
+        held = [each for each in dict.fromkeys(patterns) if not root.class_of(each) and root.is_dataset(each)]
+        listing = [] if set(held) == set(patterns) else self.entries(file)
+        entries = [self.entry(root, file, wanted.get(e.path, e.path), e.channel, e.name) for e in listing]
+        return entries + [self.entry(root, file, each, "", each.rpartition(":")[2]) for each in held]
 
     def offered(self, root: "RootFile", paths: list[str]) -> list[str]:
         """The objects that need a role."""
@@ -68,6 +71,12 @@ class BinnedSource:
 
     def entry(self, root: "RootFile", file: InputFile, path: str, channel: str, name: str) -> Entry:
         """One object of a ROOT file."""
+        if root.is_dataset(path):
+            from hepstat_cli.readers.roofit.plain_data import histogram_at
+
+            return Entry(
+                channel, name, "dataset", path, f"{root.name}:{path}", lambda _: histogram_at(root, path)
+            )
         kind = root.class_of(path) or ""
         noun = "histogram" if kind.startswith("TH") else kind
         return Entry(channel, name, noun, path, f"{root.name}:{path}", lambda sample: root.histogram(path))

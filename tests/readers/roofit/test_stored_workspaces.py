@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import pytest
+from support.reading import read_samples, read_spec
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.readers.files import InputFile
@@ -139,3 +140,24 @@ def test_the_table_lists_a_workspace_whose_model_cannot_be_chosen(hepstat):
     assert any(line.startswith("No model was built") for line in lines)
     assert "Workspace w" not in hepstat.text("model", "s.root:chain", "--format", "markdown")
     assert hepstat.run("model", "s.root", "--fix", "nothing=1", "--format", "table").returncode in (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"), [("loose", [2, -0.5]), ("w:in_tree", [2, -0.5]), ("w:linked", [2, -0.5])]
+)
+def test_a_dataset_serves_as_events_with_its_own_weights(hepstat, name, counts):
+    hepstat.write("s.root", STORED.read_bytes())
+    reading = ("-b", f"b=s.root:{name}", "-b", "c=s.root:w:plain", "--observable", "x", "--bins", "0,2,10")
+    assert read_samples(hepstat, *reading)["b"]["data"] == counts
+    for cut in ("mode == 7", 'mode == "ee"'):
+        assert read_samples(hepstat, *reading, "--cut", cut)["c"]["data"] == [1, 1]
+
+
+def test_a_binned_dataset_serves_as_a_histogram(hepstat):
+    hepstat.write("s.root", STORED.read_bytes())
+    for name in ("loose_bins", "w:binned"):
+        (channel,) = read_spec(hepstat, "-b", f"s.root:{name}")["channels"]
+        bins = dict(zip(channel["labels"], channel["samples"][0]["data"], strict=True))
+        assert (bins["[0, 2) × ee × [-1, 0)"], bins["[2, 10) × mumu × [0, 1)"]) == (2, 0.5)
+    assert "RooDataSet, not a histogram" in hepstat.refusal("model", "-b", "s.root:w:plain")
+    assert "there are plain" in hepstat.refusal("model", "-b", "s.root:w:none")
