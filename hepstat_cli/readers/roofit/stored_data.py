@@ -78,6 +78,8 @@ def _events(data: Stored, variables: Variables, root: RootFile) -> tuple[dict[st
         if size and not each.get("_wgtVar") and each.get("_sumWeight", size) != size:
             cause = f"the dataset {data.name!r} lost the weights of its linked parts when RooFit copied it"
             raise InputError(cause, "make it with WeightVar, or with Import in place of Link")
+        if each.get("_wgtVar"):
+            variables.pop(each["_wgtVar"].name, None)
     _refuse_huge(data.name, sum(sizes) * len(variables))
     joined = {}
     for name, variable in variables.items():

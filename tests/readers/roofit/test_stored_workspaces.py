@@ -97,6 +97,7 @@ def test_events_in_vectors_and_in_a_tree(root, workspace):
 
 def test_linked_datasets_are_joined(workspace):
     data = workspace.datasets["linked"]
+    assert list(data.columns) == ["x", "mode"]
     rows = zip(data.columns["x"], data.columns["mode"], data.weights, strict=True)
     assert sorted(rows) == list(zip(COLUMNS["x"], COLUMNS["mode"], WEIGHTS, strict=True))
 
