@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from support.card_inputs import XML_HISTOGRAMS, write_root, write_xml
 from support.twin import modifier, sample, signal, workspace
 
 from hepstat_cli.api import output, run
+from hepstat_cli.api.writing import OutputFormat
 from hepstat_cli.errors import HepstatError
 
 PEAK = {"signal_shape": "gauss(mean=125, sigma=2)", "background_shape": "exp"}
@@ -197,16 +199,17 @@ def test_no_format_tells_of_blinded_data(kind):
     seen = []
     for secret in (0, 57):
         inputs, reading = kind(secret)
-        found = [
-            everything(c, inputs, reading | {"format": f})
-            for c in ("model", "fit")
-            for f in ("table", "csv", "latex", "markdown")
-        ]
-        found.append(everything("fit", inputs, reading | {"format": "hepdata"}))
+        found = [everything("fit", inputs, reading | {"format": each}) for each in get_args(OutputFormat)]
+        found.append(everything("model", inputs, reading | {"format": "table"}))
         fit = run("fit", *inputs, **reading)
         seen.append(found + [everything("plot", [fit], {"format": f}) for f in ("text", "svg")])
     assert seen[0] == seen[1]
     assert not [text for text, _ in seen[0] if text.startswith(b"refused")]
+
+
+def test_asimov_data_do_not_tell_which_empty_bins_had_events():
+    one, other = (run("model", *of_datacard(secret)[0], asimov=0).spec for secret in (0, 57))
+    assert one == other
 
 
 def test_a_channel_that_is_to_be_blinded_needs_no_data():

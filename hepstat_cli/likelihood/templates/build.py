@@ -88,6 +88,15 @@ def _by_kind(channels: list[CompiledChannel]) -> list[tuple[type[TemplateTerm], 
 
 def with_expected_data(spec: Workspace, values: dict[str, float]) -> Workspace:
     """The workspace with its observations replaced by their expectation at these parameter values."""
+    # A start that makes one bin's count possible is no nominal value, and would tell of that count.
+    lifted = {
+        each.name
+        for each in spec.config.parameters
+        if "".join(each.from_data or ()).endswith("]") and not each.fixed
+    }
+    spec = spec.with_config(
+        replace(spec.config, parameters=[each for each in spec.config.parameters if each.name not in lifted])
+    )
     likelihood = build(spec).whole
     return observing(spec, likelihood.predict(likelihood.parameters.start_at(values)))
 
