@@ -8,8 +8,8 @@ SHELL := bash
 .SECONDARY:
 
 ANALYSES := rare-decay search blinded unblinded measurement bump-hunt average reinterpretation b-decay oscillation unfolding
-.PHONY: all clean $(ANALYSES)
-all: $(ANALYSES)
+.PHONY: all clean gallery $(ANALYSES)
+all: $(ANALYSES) gallery
 
 build:
 	mkdir -p $@
@@ -93,13 +93,16 @@ build/measurement-fit.pdf: LOOK = --xlabel Mass --unit GeV
 
 # ---- A bump hunt: a peak on a smooth spectrum, with its local and global significance.
 
-bump-hunt: build/bump-p0.pdf build/bump-global.md
+bump-hunt: build/bump-p0.pdf build/bump-global.md build/bump-fit.pdf
 
 build/bump-scan.json: data/mgg.csv | build
 	$(HEPSTAT) significance $< --signal-shape 'gauss(sigma=2)' --background-shape exp \
 	    --scan signal_mean=110:150:81 -o $@
 build/bump-p0.json build/bump-global.md: build/bump-scan.json
 	$(HEPSTAT) lee $< -o $@
+build/bump-fit.json: data/mgg.csv | build
+	$(HEPSTAT) fit $< --signal-shape 'gauss(sigma=2)' --background-shape exp -o $@
+build/bump-fit.pdf: LOOK = --xlabel '$$m_{\gamma\gamma}$$' --unit GeV --panel difference
 build/bump-p0.pdf: LOOK = --xlabel '$$m_{\gamma\gamma}$$' --unit GeV
 
 # ---- A B decay: tails from simulation, a mass fit, and the lifetime of the sWeighted signal.
@@ -118,7 +121,8 @@ build/b-weighted.csv: data/b-decays.csv build/b-tails.json
 build/b-lifetime.json: build/b-weighted.csv
 	$(HEPSTAT) fit $< --observable time --window 0:15 --weight signal_weight \
 	    --signal-shape decay --poi signal_tau -o $@
-build/b-mass.pdf: LOOK = --xlabel Mass --unit GeV
+build/b-mass.pdf: LOOK = --xlabel Mass --unit GeV --bins 60 --style lhcb --experiment 'Made-up data' \
+    --name 'signal=$$B^0$$' --name background=Combinatorial
 build/b-lifetime.pdf: LOOK = --xlabel 'Decay time' --unit ps
 
 # ---- An average of four lifetimes that share the detector's alignment and momentum scale.
@@ -135,7 +139,8 @@ reinterpretation: build/exclusion.pdf
 
 build/exclusion.json: data/regions.csv data/grid-signals.csv | build
 	$(HEPSTAT) limit $< --signals data/grid-signals.csv --norm-syst efficiency:signal=10% -o $@
-build/exclusion.pdf: LOOK = --xlabel 'Parent mass' --ylabel 'Daughter mass' --unit GeV --yunit GeV
+build/exclusion.pdf: LOOK = --xlabel 'Parent mass' --ylabel 'Daughter mass' --unit GeV --yunit GeV \
+    --forbidden 'daughter > parent'
 
 # ---- An oscillation: neutrinos that appear after 0.8 km, in five bins of energy. A Feldman-Cousins region.
 
@@ -159,3 +164,5 @@ build/spectrum-systematics.tex build/spectrum-hepdata.zip: build/spectrum.json
 	$(HEPSTAT) syst-table $< -o $@
 build/spectrum-bias.md: build/spectrum.json
 	$(HEPSTAT) toys $< --regularise 0.1 --inject 'mu[3]=1.2' -o $@
+
+include gallery.mk

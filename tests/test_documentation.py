@@ -4,9 +4,12 @@ import re
 import shlex
 import shutil
 import sys
+from typing import get_args
 
 import pytest
 from support.command_line import ROOT
+
+from hepstat_cli.api.plot_requests import PlotKind
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Installing and testing are what brought us here, and the examples have a test of their own.
@@ -58,9 +61,14 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-def test_make_builds_every_example_and_redoes_only_what_changed(shell, tmp_path):
+def test_make_builds_every_example_and_redoes_only_what_changed(shell, tmp_path, monkeypatch):
     examples = tmp_path / "examples"
+    # The gallery is drawn as text, which is much quicker.
+    monkeypatch.setenv("FORMAT", "txt")
     shell("cd examples; make -j2")
+    analyses = "postfit cls belt posterior brazil ranking scan p0 forest exclusion contour spectrum"
+    drawn = {each.stem for each in (examples / "build/gallery").iterdir()}
+    assert drawn.union(analyses.split()) == set(get_args(PlotKind))
     promised = re.findall(r"`([\w-]+\.(?:pdf|tex|md|zip))`", (examples / "README.md").read_text())
     assert len(promised) > 10
     assert [name for name in promised if not (examples / "build" / name).stat().st_size] == []

@@ -24,6 +24,13 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield _plot(bench, f"{bins} bins", f"fit-{bins}.json", "pdf")
     yield _plot(bench, "500 bins", "fit-500.json", "png")
     yield _plot(bench, "a correlation matrix", "fit-500.json --kind correlation", "pdf")
+    yield _plot(bench, "50 bins in ATLAS's style", "fit-50.json --style atlas", "pdf")
+    for events in (10_000, 100_000):
+        values = np.r_[bench.rng().normal(5, 0.1, events // 10), bench.rng().uniform(0, 10, events)]
+        file = bench.write(f"events-{events}.csv", "m\n" + "".join(f"{each:.5f}\n" for each in values))
+        shapes = "--observable m --window 0:10 --signal-shape gauss --background-shape exp"
+        bench.run(f"hepstat fit {file} {shapes} -o unbinned-{events}.json")
+        yield _plot(bench, f"curves over {events:,} events", f"unbinned-{events}.json --bins 80", "pdf")
 
 
 def _plot(bench: Bench, what: str, arguments: str, suffix: str) -> Row:

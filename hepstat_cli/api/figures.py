@@ -36,8 +36,11 @@ def every_figure(document: Document) -> Iterator[DocumentFigure]:
     A fit of many channels gives several figures of one kind, each with a few of the channels.
     """
     series = [series_of(document)]
+    tried = []
     for result, makers in [*reversed(kinds.newest_first(document)), ("model", kinds.OF_MODEL)]:
-        for kind, draw in makers.items():
+        # A scan of significances and its look-elsewhere result offer the same figures.
+        for kind, draw in (each for each in makers.items() if each not in tried):
+            tried.append((kind, draw))
             for channels in _batches(document) if kind in ("postfit", "prefit") else [[]]:
                 try:
                     yield DocumentFigure(result, kind, kinds.checked(draw, PlotRequest(series, channels)))

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
 from hepstat_cli.api.options import declare
-from hepstat_cli.api.options.access import parsed_by_name, parsed_each, texts
-from hepstat_cli.api.options.declare import Arity, NumberLists, NumberRow, Option, Texts
+from hepstat_cli.api.options.access import parsed, parsed_by_name, parsed_each, texts
+from hepstat_cli.api.options.declare import Arity, NumberLists, NumberRow, Option, Text, Texts
 from hepstat_cli.api.points.options import TheoryOptions
 from hepstat_cli.api.presenting import PresentationOptions
 from hepstat_cli.errors import UsageError, in_option, listed, option
 from hepstat_cli.syntax.assignments import split_list, split_optional_name
-from hepstat_cli.syntax.quantities import parse_quantity, parse_whole_number
+from hepstat_cli.syntax.quantities import parse_number, parse_quantity, parse_whole_number
 from hepstat_cli.syntax.ranges import Window, overlap, parse_edges
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ KINDS_OF = {
     ("channel",): (*_STACKS, "ranking", "variations", "efficiency"),
     ("sample",): ("variations",),
     ("panel",): (*_STACKS, "bump", "slices"),
+    ("per",): ("postfit", "prefit", "bump", "slices", "variations"),
     ("overlay",): _STACKS,
     ("bins", "cut"): ("postfit", "prefit"),
     ("xaxis", "yaxis"): _OF_POINTS,
@@ -60,10 +61,11 @@ class ChoiceOptions(TypedDict, total=False):
 
 
 @declare.section("Spectra")
-class SpectrumOptions(TypedDict, total=False):
+class HistogramOptions(TypedDict, total=False):
     panel: Annotated[
         Literal["ratio", "pulls", "difference", "none"] | None, Option("What is drawn beneath the data.")
     ]
+    per: Annotated[Text, Option("Show events per this width, or per bin.", "WIDTH|bin")]
     overlay: Annotated[float | None, Option("Draw the signal as a line, at this POI.", "VALUE")]
     bins: Annotated[NumberLists, Option("The data's bins, in a fit of functions.", "[NAME=]N|EDGES")]
     cut: Annotated[Texts, Option("A cut for projections on other observables.", "CUT")]
@@ -77,7 +79,7 @@ class PlaneOptions(TypedDict, total=False):
     linear_contours: Annotated[bool, Option("Do not smooth exclusion contours.")]
 
 
-class SeriesOptions(ChoiceOptions, SpectrumOptions, PlaneOptions, TheoryOptions, PresentationOptions):
+class SeriesOptions(ChoiceOptions, HistogramOptions, PlaneOptions, TheoryOptions, PresentationOptions):
     """All that decides what a chart holds."""
 
 
@@ -101,6 +103,7 @@ def request_of(series: list["Series"], options: SeriesOptions) -> "PlotRequest":
         top=options["top"],
         samples=texts(options, "sample"),
         panel=options["panel"],
+        per=parsed(options, "per", _width),
         overlay=options["overlay"],
         bins=bins,
         cuts=cuts,
@@ -136,6 +139,14 @@ def marks_of(options: ChoiceOptions, in_plane: bool) -> list["Layer"]:
             layers += [Span([(x.value - x.minus, x.value + x.plus)], colour=f"{colour}33")] * x.has_error
             layers.append(Guide(x=x.value, dash="-", width=1.4, label=label, colour=colour))
     return layers
+
+
+def _width(text: str) -> float | Literal["bin"]:
+    if text.lower() == "bin":
+        return "bin"
+    if not 1e-100 < (width := parse_number(text)) < 1e100:
+        raise UsageError("a width must be positive")
+    return width
 
 
 def _binning(text: str) -> tuple[str, int | list[float]]:

@@ -107,6 +107,9 @@ def test_curves_follow_a_narrow_peak_in_any_bins(shared):
     assert chart.frames[0].below.layers[-1].y == pytest.approx(counts - background / 40)
     assert chart.frames[0].main.x.label == "m"
 
+    shared.text("plot", path, "--log", "y", "--overlay", 100, "-o", "log.txt")
+    assert "e-" not in (shared.folder / "log.txt").read_text()
+
     uneven = chart_of(path, bins="0,4,4.5,10")
     assert layer(uneven, "Data").y == pytest.approx(np.histogram(MASS, [0, 4, 4.5, 10])[0] / [4, 0.5, 5.5])
     assert layer(uneven, "background").y == pytest.approx(background / 10)
@@ -153,7 +156,12 @@ def test_a_blinded_window_has_a_curve_and_no_data(shared):
 def test_masked_and_blinded_channels(shared):
     path, _ = run(shared, f"fit {TEMPLATES} --float w --blind SR")
     chart = chart_of(path)
-    assert "Data" not in labels(chart) and "Blinded" in labels(chart) and "Data" in labels(chart, 1)
+    assert (
+        "Data" not in labels(chart)
+        and chart.frames[0].main.notes[-1] == "Blinded"
+        and "Data" in labels(chart, 1)
+    )
+    assert layer(chart, "sig (μ = 1)").y[::2] == pytest.approx([8, 1])
     assert np.isnan(layer(chart_of(path, kind="summary"), "Data").y).tolist() == [True, False]
     path, document = run(shared, f"fit {TEMPLATES} --float w --fix mu=0 --mask SR")
     chart, total = (
@@ -175,6 +183,13 @@ def test_a_signal_is_overlaid_on_a_fit_without_it(shared):
     assert layer(chart, "sig (μ = 5)").y[::2] == pytest.approx([40, 5])
     assert layer(chart, "other (μ = 5)", 1).y[::2] == pytest.approx([45, 25])
     assert not any("μ" in each for each in labels(chart_of(path, overlay=0)))
+
+
+@pytest.mark.parametrize(("per", "heights"), [("bin", [30, 20]), ("5", [30, 5])])
+def test_events_per_bin_or_per_width(shared, per, heights):
+    shared.write("uneven.csv", "low,high,data,sig,bkg\n0,5,30,1,28\n5,25,20,5,16\n")
+    chart = chart_of(run(shared, "fit uneven.csv")[0], per=per)
+    assert (layer(chart, "Data").y.tolist(), chart.frames[0].main.y.label) == (heights, f"Events / {per}")
 
 
 def test_a_sample_keeps_its_colour(shared):

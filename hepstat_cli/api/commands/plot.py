@@ -67,24 +67,6 @@ def run(inputs: Inputs, options: PlotOptions) -> CommandOutput:
     The picture is of the newest result, unless `kind` asks for another. Several documents are overlaid, or
     with `scan` make one scan. With `output` the document passes on unchanged, so that a pipe can draw several
     pictures; of overlaid documents, the first does.
-
-    The kinds of each result, of which the default is the first that applies:
-
-      fit           spectrum, postfit, prefit, summary, prefit-summary,
-                    forest, ellipses, pulls, correlation
-      profile       scan, contour
-      limit         posterior, cls, toys, limits
-      significance  toys, tail
-      signal points brazil, exclusion, limits; p0, p0-map; best-fit;
-                    intervals; errors
-      lee           bump, p0, p0-map, tail
-      belt          belt, coverage, contour
-      combine       forest, ellipses, correlation, correlation-scan
-      syst-table    ranking
-      toys          coverage, linearity, pulls, toys
-      compare       roc, tail
-      check         slices, agreement
-      any model     variations
     """
     from hepstat_cli.api.plot_inputs import read_series
     from hepstat_cli.report.plots.kinds import choose

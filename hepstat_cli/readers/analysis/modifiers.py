@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.numerics.arrays import Array
@@ -51,7 +53,12 @@ def modifiers_of(
             yield NormSys(names[0], NormSysData(*(given, _mirrored(given))[:: -1 if up is None else 1]))
         return
     if (smoothing := systematic.smoothing) and region in smoothing.regions and sample in smoothing.samples:
-        templates = [smoothed_variation(each, nominal) for each in templates]
+        plain = partial(modifiers_of, replace(systematic, smoothing=None), region, sample, nominal)
+        before = {each.name: each for each in plain(templates) if isinstance(each, HistoSys)}
+        for each in plain([smoothed_variation(template, nominal) for template in templates]):
+            was = before.get(each.name)
+            yield was.treated(*each.templates) if was and isinstance(each, HistoSys) else each
+        return
     if systematic.scale != 1:
         templates = [nominal + systematic.scale * (each - nominal) for each in templates]
     for name, variation in zip(names, _variations(systematic, nominal, templates), strict=True):

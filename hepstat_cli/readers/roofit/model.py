@@ -39,6 +39,7 @@ from hepstat_cli.readers.roofit.translation import (
     refusal,
     unknown,
 )
+from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.spec.conventions import ONLY_CHANNEL
 from hepstat_cli.spec.joint import JointModel, Part
 from hepstat_cli.spec.model import ModelSpec
@@ -47,6 +48,7 @@ from hepstat_cli.spec.parametric import (
     ParametricChannel,
     ParametricModel,
 )
+from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.spec.workspace import Channel, Measurement, Observation, Workspace, names_in
 from hepstat_cli.syntax.formula import quoted
 
@@ -101,6 +103,7 @@ class _Builder:
         self.conditional = {*config.conditional_observables, *wishes.conditional}
         self.t = Translation(RULES, data.columns.keys(), constants, snapshot, wishes.formulas)
         self.shapes: list[ParametricChannel] = []
+        self.titles: dict[str, str] = {}
         self.templates: list[tuple[Channel, Observation | None]] = []
         # The parameters of HistFactory's channels.
         self.in_histfactory: set[str] = set()
@@ -121,7 +124,7 @@ class _Builder:
         pois = [name for name in self.config.pois if name in used]
         wanted = [name for name in sorted(used) if any(fnmatchcase(name, each) for each in self.wishes.pois)]
         self.shapes = [self._with_signals(each, wanted or pois) for each in self.shapes]
-        config, parts = t.config(pois, used), list[Part]()
+        config, parts = t.config(pois, used).presented(Presentation(axes=self.titles)), list[Part]()
         if self.templates:
             channels, config = with_template_settings([each for each, _ in self.templates], config)
             observations = [each for _, each in self.templates if each]
@@ -169,6 +172,7 @@ class _Builder:
         main = without_constraints(pdf, t, over)
         if is_template_sum(main, over) and not t.uses(main) - over.keys():
             name = channel_name(main) if name == ONLY_CHANNEL else name
+            self._note_titles(name, over)
             self.templates.append(template_channel(name, main, over, data, self._name_in_histfactory))
             return
         if not over:
@@ -185,6 +189,7 @@ class _Builder:
             raise refusal(
                 pdf, f"it has more than the limit of {MOST_OBSERVABLES} observables: {listed(over)}"
             )
+        self._note_titles(name, over)
         own = channel_data(data, over, [each for each in data.columns if each in t.uses(pdf) - over.keys()])
         inside = np.all(
             [(data.columns[k] >= v.low) & (data.columns[k] <= v.high) for k, v in over.items()], axis=0
@@ -195,6 +200,13 @@ class _Builder:
             self.shapes.append(ParametricChannel(name, components, own, is_extended=is_extended(pdf)))
         elif name == ONLY_CHANNEL:
             raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")
+
+    def _note_titles(self, channel: str, over: Observables) -> None:
+        for name, variable in over.items():
+            title = (label_of_title(variable.title) or name) + f" [{label_of_title(variable.unit)}]" * bool(
+                variable.unit
+            )
+            self.titles[name if len(over) > 1 else channel] = title
 
     def _observables(self, pdf: RooNode) -> Observables:
         over = {}

@@ -48,8 +48,10 @@ def draw_layer(axes: Axes, layer: Layer, order: float) -> Any:
         case Guide():
             return _guide(axes, layer, style)
         case Span():
-            shades = [axes.axvspan(*each, linewidth=0, **style) for each in layer.stretches]
-            return shades[0] if shades else None
+            for each in layer.stretches:
+                axes.axvspan(*each, linewidth=0, **style)
+            # The legend may itself lie on the shading.
+            return Patch(facecolor=layer.colour, edgecolor="grey", linewidth=0.5)
         case Area():
             return _area(axes, layer, order)
         case Matrix():

@@ -15,6 +15,7 @@ from hepstat_cli.report.plots.colours import GREY
 from hepstat_cli.report.plots.layers import Band, Guide, Layer, Markers, Plotted, Span, doubled, floats, steps
 
 PanelKind = Literal["ratio", "pulls", "difference", "none"]
+BinWidth = float | Literal["bin"]
 SPECTRUM_SIZE = (5.4, 4.8)
 
 
@@ -117,26 +118,38 @@ def unfitted_shades(
     return [Span(own, label=label, colour=colour, ranged=False) for own, label, colour in kinds if own]
 
 
-def bin_divisors(edges: Array, shown: Mask, unit: str, nearly_even: bool = False) -> tuple[Array, float, str]:
+def bin_divisors(
+    edges: Array, shown: Mask, unit: str, per: BinWidth | None = None, nearly_even: bool = False
+) -> tuple[Array, float, str]:
     """What each bin's content is divided by, the width for which that is 1, and the title of the y axis.
 
-    Bins of unequal width would distort the shape. If `nearly_even`, only gaps make them differ.
+    Bins of unequal width would distort the shape, so they show events per unit, or `per` the width asked
+    for. If `nearly_even`, only gaps make them differ.
     """
     widths = np.diff(edges)
     usual = float(np.median(widths[shown] if shown.any() else widths))
     is_even = np.allclose(widths[shown], usual, rtol=1e-4, atol=0)
-    if not is_even and not nearly_even:
+    if per == "bin":
+        return np.ones(len(widths)), usual, "Events / bin"
+    if per is None and not is_even and not nearly_even:
         return widths, 1.0, f"Events / {unit or 'unit'}"
-    divisors = np.where(np.isclose(widths, usual, rtol=1e-4, atol=0), 1.0, widths / usual)
-    return divisors, usual, f"Events / {usual:.3g} {unit}" if unit else "Events / bin"
+    width = per or usual
+    divisors = np.where(np.isclose(widths, width, rtol=1e-4, atol=0), 1.0, widths / width)
+    return divisors, width, f"Events / {width:.3g} {unit}".strip() if unit or per else "Events / bin"
 
 
-def events_axis(title: str, data: DataPoints, heights: Array, per: Array, steepness: float) -> Axis:
-    """From zero; or logarithmic, if there are many events and the `heights` span the factor `steepness`."""
+def events_axis(
+    title: str, data: DataPoints, heights: Array, per: Array, steepness: float, log: str | None
+) -> Axis:
+    """From zero; or logarithmic, if there are many events and the `heights` span the factor `steepness`.
+
+    `log` names the logarithmic axes, if the user chose them.
+    """
     lowest, positive = data.y - data.below, heights[heights > 0]
-    if not (spans_factor(positive, steepness) and np.nanmax(heights * per) > 300):
+    is_steep = spans_factor(positive, steepness) and np.nanmax(heights * per) > 300
+    if not (is_steep if log is None else "y" in log and len(positive)):
         return Axis(title, low=1.05 * float(np.nanmin(np.r_[lowest, 0])))
-    floor = max(positive.min() / 4, 0.02 / per.max())
+    floor = min(max(positive.min() / 4, 0.02 / per.max()), positive.max() / 10)
     return Axis(title, log=True, low=min(floor, np.min(lowest[lowest > 0], initial=np.inf) / 1.5))
 
 

@@ -11,19 +11,20 @@ from hepstat_cli.document.results.combine import CombinedInput, CombineResult
 from hepstat_cli.document.results.fit import FitResult
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, PlotFrame
-from hepstat_cli.report.plots.colours import BLUE, RED, stroke
+from hepstat_cli.report.plots.colours import BLACK, BLUE, ORANGE, RED
 from hepstat_cli.report.plots.layers import Area, Band, Curve, Layer, Markers
 from hepstat_cli.report.plots.subject import PlotRequest, agreement_note, require
 from hepstat_cli.report.tables.fit import by_interest
 
 _ONE_SIGMA, _WIDER = math.erf(math.sqrt(0.5)), 0.95
+_INPUT_COLOURS = (BLUE, "#2e7d32", "#832db6", ORANGE, BLACK, "#a96b59", "#00a3a3", "#717581")
 # Of so many quantities, each pair gets a frame.
 _MOST_PAIRED = 4
 # A value, and its errors below and above.
-Measured = tuple[float, float, float]
+ValueWithErrors = tuple[float, float, float]
 
 
-def ellipse(first: Measured, second: Measured, correlation: float, cl: float) -> Array:
+def ellipse(first: ValueWithErrors, second: ValueWithErrors, correlation: float, cl: float) -> Array:
     """The points (N, 2) at which χ² has risen by −2 ln(1 − cl), for two degrees of freedom.
 
     Each side of a quantity has its own error.
@@ -49,7 +50,7 @@ def of_average(request: PlotRequest) -> Chart:
         drawn = _filled(totals[x], totals[y], rho, "Combination", RED)
         layers: list[Layer] = []
         for number, (name, own) in reversed(list(enumerate(inputs.items()))):
-            style: dict[str, Any] = {"label": name, "colour": stroke(number + 2)}
+            style: dict[str, Any] = {"label": name, "colour": _INPUT_COLOURS[number % len(_INPUT_COLOURS)]}
             if own in both:
                 first, second = _measured(own[x]), _measured(own[y])
                 # A document from before this was recorded cannot say how the two are correlated.
@@ -104,11 +105,13 @@ def _pairs(request: PlotRequest, names: list[str]) -> Sequence[tuple[str, str]]:
     return require(list(combinations(chosen, 2)), "it needs two quantities with errors")
 
 
-def _measured(each: CombinedInput) -> Measured:
+def _measured(each: CombinedInput) -> ValueWithErrors:
     return each.value or 0.0, each.minus or 0.0, each.plus or 0.0
 
 
-def _filled(first: Measured, second: Measured, correlation: float, label: str, colour: str) -> list[Layer]:
+def _filled(
+    first: ValueWithErrors, second: ValueWithErrors, correlation: float, label: str, colour: str
+) -> list[Layer]:
     inner, outer = (ellipse(first, second, correlation, cl) for cl in (_ONE_SIGMA, _WIDER))
     named = f"{label}, " if label else ""
     return [

@@ -13,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from hepstat_cli import journal
@@ -148,6 +149,8 @@ def _frame(figure: Figure, frame: PlotFrame, box: Bbox, stamp: Stamp | None) -> 
         group.append(beside := add(split_x + 2 * _PANEL_GAP, box.y0, box.x1, box.y1))
         _panel(beside, frame.beside, scales_of(frame.beside)[0], y)
         beside.tick_params(labelleft=False)
+    for axes in group:
+        _shrink_to_fit(axes.yaxis.label, 1.08 * axes.bbox.height)
     if stamp and not is_inside:
         above = [*main.texts, *filter(None, [main.get_legend()])] if frame.main.legend == "above" else []
         top = max([box.y1, *(each.get_window_extent().y1 / figure.dpi for each in above)]) + 0.03
@@ -156,6 +159,12 @@ def _frame(figure: Figure, frame: PlotFrame, box: Bbox, stamp: Stamp | None) -> 
         carrier.set_axis_off()
         styles.draw_stamp(carrier, stamp, inside=False)
     return group
+
+
+def _shrink_to_fit(title: Text, pixels: float) -> None:
+    """A title longer than its axis would run into that of the next panel."""
+    if (height := title.get_window_extent().height) > pixels:
+        title.set_fontsize(max(float(title.get_fontsize()) * pixels / height, 7))
 
 
 def _panel(axes: Axes, panel: Panel, x: Scale, y: Scale, taken: Sequence[Artist] = ()) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from hepstat_cli.document.results.fit import ChannelYields, FitResult
 from hepstat_cli.errors import UsageError, listed, option
 from hepstat_cli.likelihood.compile import compile_model
+from hepstat_cli.likelihood.shapes.binned import CountTerm
 from hepstat_cli.likelihood.shapes.gaps import Gaps, Stretches, open_bins, outside, pieces_of
 from hepstat_cli.likelihood.shapes.hidden import is_all_hidden, merged_stretches, remaining
 from hepstat_cli.likelihood.shapes.projection import (
@@ -76,12 +77,14 @@ class FittedFunctions:
     def frames(self, yields: ChannelYields, notes: list[str]) -> list[PlotFrame]:
         """One for each observable of a channel."""
         channel = self._channels[yields.name]
+        if self._request.per == "bin":
+            raise UsageError("a curve needs one width for all bins", "give a number", option("per"))
         if isinstance(channel.data, PointData):
             if self._request.bins:
                 raise UsageError(f"{option('bins')} does not apply to a fit of points")
             return [self._of_points(channel, channel.data, notes)]
         names = list(self._terms[yields.name].windows)
-        views = zip(names, yields.projections or [yields], strict=True)
+        views = zip(names, yields.projections or [yields] * len(names), strict=True)
         return [self._of_counts(channel, channel.data, name, view, notes) for name, view in views]
 
     def _of_counts(
@@ -105,7 +108,7 @@ class FittedFunctions:
             edges = edges[:: next(k for k in range(1, count + 1) if count % k == 0 and count <= k * most)]
         shown = open_bins(gaps, edges)
         counts, squares = data_in_bins(data, name, edges, left_out)
-        per, width, events = bin_divisors(edges, shown, unit, bool(gaps) and is_chosen)
+        per, width, events = bin_divisors(edges, shown, unit, request.per, bool(gaps) and is_chosen)
         below, above = error_bars(counts, None if squares is None else np.sqrt(squares))
         half = np.diff(edges) / 2
         label, values = (
@@ -126,9 +129,19 @@ class FittedFunctions:
         at, scale = (fine[:-1] + fine[1:]) / 2, np.diff(fine) / width
         curves = _divided(projection.in_bins(fine), scale)
         overlay = self._overlaid(term, name, left_out, lambda each: each.in_bins(fine)) / scale
-        up = events_axis(events, points, np.interp(points.x, at, curves.values.sum(axis=0)), per, _STEEP)
+        up = events_axis(
+            events, points, np.interp(points.x, at, curves.values.sum(axis=0)), per, _STEEP, request.log
+        )
         cuts = [_cut_text(request, key, term.windows[key]) for key in left_out if key in request.cuts]
-        at_data = self._model(term, points.x, _divided(projection.in_bins(edges), per))
+        there = projection.in_bins(edges)
+        if isinstance(data, CountData) and isinstance(term, CountTerm) and data.at_centres:
+            # Such a fit compared the data with the function at the centres of their bins, and so must pulls.
+            cells = term.mixture(term.scope(self._x[None])).each()
+            merged = [
+                data_in_bins(replace(data, counts=c[0].tolist()), name, edges, left_out)[0] for c in cells
+            ]
+            there = replace(there, values=np.array(merged))
+        at_data = self._model(term, points.x, _divided(there, per))
         is_predicted = ~outside(channel.masked.get(name, ()), points.x) | self._prefit
         at_data = replace(at_data, errors=at_data.errors * is_predicted)
         shades = unfitted_shades([], [term.windows[name]]) if is_blind else _shaded(channel, name)
@@ -151,7 +164,7 @@ class FittedFunctions:
         if data.edges:
             edges = floats(data.edges)
             shown, half = open_bins(data.gaps, edges), np.diff(edges) / 2
-            per, width, heading = bin_divisors(edges, shown, unit)
+            per, width, heading = bin_divisors(edges, shown, unit, self._request.per)
             values = np.where(shown, values, np.nan)
             points = DataPoints(
                 label, edges[:-1] + half, values / per, below / per, above / per, (half, half), edges
@@ -179,9 +192,11 @@ class FittedFunctions:
             slopes = np.interp(points.x, at, np.gradient(curves.values.sum(axis=0), at))
             is_right = (values > at_data.total) == (slopes > 0)
             added = np.hypot(added, slopes * np.where(is_right, points.x_errors[1], points.x_errors[0]))
-        panel = Panel(
-            Axis(title or name, tight=bool(data.edges)), Axis(heading), _shaded(channel, name), notes
-        )
+        # On a logarithmic axis, the far tail of a part must not set the range.
+        lowest = np.r_[points.y - points.below, points.y]
+        is_log = "y" in (self._request.log or "") and (lowest > 0).any()
+        up = Axis(heading, is_log, lowest[lowest > 0].min() / 3 if is_log else None)
+        panel = Panel(Axis(title or name, tight=bool(data.edges)), up, _shaded(channel, name), notes)
         return self._frame(term, panel, points, replace(at_data, errors=added), at, curves, overlay)
 
     def _frame(
@@ -273,6 +288,8 @@ class FittedFunctions:
         own, asked = stored_edges(data).get(name), self._request.bins
         wanted = asked.get(name, asked.get(""))
         if wanted is None:
+            # The fit's bins leave out what is hidden at an end of the window, and a hidden channel has none.
+            usual = np.union1d(usual, window) if len(usual) else np.linspace(*window, 21)
             edges = usual if own is None else np.unique(snapped(usual[lie_among(usual, own)], own))
             return (edges if own is not None else _around(edges, gaps)), isinstance(data, EventData)
         edges = np.linspace(*window, wanted + 1) if isinstance(wanted, int) else floats(wanted)

@@ -86,7 +86,8 @@ def choose(request: PlotRequest, kind: str | None) -> tuple[str, Chart]:
     document = request.series[0].document
     offers = newest_first(document)
     if not offers and kind not in OF_MODEL:
-        raise UsageError("there is no result to draw", "run a command such as fit first", document.origin)
+        advice = f"run a command such as fit first, or add {option('kind', 'variations')}"
+        raise UsageError("there is no result to draw", advice, document.origin)
     if kind:
         offers.append(("model", OF_MODEL))
         tried = [(kind, kinds[kind]) for _, kinds in offers if kind in kinds]

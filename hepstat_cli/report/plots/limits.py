@@ -38,7 +38,8 @@ def cls_curve(request: PlotRequest) -> Chart:
     # With toys, outcomes above the tested value tie at q̃ = 0, so a p-value leaps from about a half to 1.
     leaps = any(s.result(LimitResult).toys for s in request.series) and result.cl > 0.6
     up = Axis(_rule_name(result), low=0, high=0.5 if leaps else None)
-    return single(Panel(Axis(request.symbol(result.poi), tight=True), up, _ordered(layers), notes))
+    across = Axis(request.symbol(result.poi), tight=True)
+    return single(Panel(across, up, _ordered(layers), notes, "above" if leaps else "top"))
 
 
 def side_by_side(request: PlotRequest) -> Chart:

@@ -70,7 +70,7 @@ def _signals(series: Series, strength: float) -> dict[str, dict[str, Array]]:
         points = (
             likelihood.parameters.start_at(dict.fromkeys(part.config.pois, at)) for at in (0.0, strength)
         )
-        for without, each in zip(*map(likelihood.predict, points), strict=True):
+        for without, each in zip(*map(likelihood.whole.predict, points), strict=True):
             is_changed = (without.yields != each.yields).any(axis=1)
             found[each.channel] = {each.samples[k]: each.yields[k] for k in np.flatnonzero(is_changed)}
     return found

@@ -1,6 +1,6 @@
 """Plots with a row for each parameter or source."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from hepstat_cli.report.plots.colours import BLACK, BLUE, GREEN, GREY, ORANGE, R
 from hepstat_cli.report.plots.forests import fitted_value, row_markers, value_texts, vertical_band
 from hepstat_cli.report.plots.layers import Band, Bars, Curve, Guide, Layer, Markers, Matrix, floats
 from hepstat_cli.report.plots.subject import PlotRequest, Series, require
+from hepstat_cli.report.table import Uncertain
 from hepstat_cli.report.tables.fit import by_interest
 from hepstat_cli.spec.workspace import NormFactor, Workspace
 from hepstat_cli.syntax.formula import Formula
@@ -52,14 +53,8 @@ def pulls(request: PlotRequest) -> Chart:
         rows = np.arange(len(names)) + 0.7 * ((series.number + 0.5) / len(fits) - 0.5)
         values = [fitted_value(fit, name) for name in free]
         if free:
-            # A factor far from 1, such as a yield, would squeeze the pulls. Its number is in the margin.
-            near = [each if each and abs(each.value) + each.plus < _FURTHEST else None for each in values]
-            label = "Normalisation factor" * (not series.number)
-            layers.append(
-                replace(
-                    row_markers(near, rows[: len(free)].tolist(), series.colour), hollow=True, label=label
-                )
-            )
+            factor = _factor_markers(values, rows[: len(free)].tolist(), series.colour)
+            layers.append(replace(factor, label="Normalisation factor" * (not series.number)))
         widths = [each.constraint if each else None for each in found[len(free) :]]
         shifts = [each.pull if each else None for each in found[len(free) :]]
         layers.append(
@@ -68,6 +63,12 @@ def pulls(request: PlotRequest) -> Chart:
     across = Axis(_PULL if len(names) > len(free) else "Fitted value")
     margin = value_texts(values) if len(fits) == 1 else []
     return single(Panel(across, Axis(names=list(map(request.symbol, names))), layers, notes, "above", margin))
+
+
+def _factor_markers(values: Sequence[Uncertain | None], rows: Sequence[float], colour: str) -> Markers:
+    """Hollow, at their values. One far from 1, such as a yield, would squeeze the pulls, and is left out."""
+    near = [each if each and abs(each.value) + each.plus < _FURTHEST else None for each in values]
+    return replace(row_markers(near, rows, colour), hollow=True)
 
 
 def _normalisations(series: Series) -> Iterator[str]:
@@ -140,7 +141,7 @@ def correlation_scan(request: PlotRequest) -> Chart:
             band = Band(x, value - error, value + error, colour=BLUE, opacity=0.35, label="±1σ")
             layers = [band, Curve(x, value, label="Combination")]
             across = Axis(f"Correlation of {scan.source}", tight=True)
-            frames.append(PlotFrame(Panel(across, Axis(observable.name or "Value"), layers)))
+            frames.append(PlotFrame(Panel(across, Axis(request.symbol(observable.name) or "Value"), layers)))
     return Chart(frames)
 
 
@@ -188,7 +189,13 @@ def _ranking(column: ErrorColumn, request: PlotRequest) -> PlotFrame:
         return PlotFrame(main)
     widths = [each.constraint for each in sources]
     points = Markers([each.pull for each in sources], range(len(names)), (widths, widths))
-    return PlotFrame(main, beside=Panel(Axis(_PULL), rows, [*_prior_bands(len(names)), points]))
+    beside = [*_prior_bands(len(names)), points]
+    # The table does not hold the values of free normalisations, but a fit before it does.
+    if fit := request.only.get(FitResult):
+        factors = set(_normalisations(request.only))
+        values = [fitted_value(fit, e.name) if e.free and e.name in factors else None for e in sources]
+        beside.append(_factor_markers(values, range(len(names)), BLACK))
+    return PlotFrame(main, beside=Panel(Axis(_PULL), rows, beside))
 
 
 def _impacts(sources: list[SourceShifts], before: bool) -> Iterable[Bars]:

@@ -117,13 +117,9 @@ def _forbidden(series: Series, excess: Formula, logs: Sequence[bool], labelled: 
     for own in (values[name] for name in varying):
         # Far enough to fill the frame, but not through zero, where a ratio would change its sign.
         low, high = own.min() - 2 * np.ptp(own), own.max() + 2 * np.ptp(own)
-        least = max(low, 1e-3 * own.min()) if own.min() >= 0 else low
-        grids.append(
-            np.union1d(
-                np.linspace(least, high, _LATTICE),
-                np.geomspace(least or high, high, 50) if least >= 0 else [],
-            )
-        )
+        least = max(low, 1e-3 * own.min()) if own.min() > 0 else low
+        near_zero = np.geomspace(least, high, 50) if least > 0 else np.zeros(0)
+        grids.append(np.union1d(np.linspace(least, high, _LATTICE), near_zero))
 
     def at(first: Array, second: Array) -> dict[str, Array]:
         return {name: own[:1] for name, own in values.items()} | dict(

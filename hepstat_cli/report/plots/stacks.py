@@ -66,7 +66,7 @@ def stacked(
     x, half, shown = steps(edges), np.diff(edges) / 2, np.ones(len(spectrum.data), dtype=bool)
     for start, end in spectrum.gaps or ():
         shown &= (edges[:-1] < start) | (edges[1:] > end)
-    per, _, events = bin_divisors(edges, shown, spectrum.unit)
+    per, _, events = bin_divisors(edges, shown, spectrum.unit, request.per if spectrum.edges else None)
     stack = [(each, bins / per) for each in entries if (bins := each.sum_of(spectrum.samples)) is not None]
     # A negative sample lowers the bottom of the stack, so that its top is still the total.
     height = sum((np.minimum(bins, 0) for _, bins in stack), 0 * half)
@@ -82,7 +82,7 @@ def stacked(
         data_label("Data", request.series[0].document.asimov),
         np.where(shown, spectrum.data, np.nan),
     )
-    widths = (half, half) if np.ptp(per[shown]) > 0 else None
+    widths = (half, half) if np.ptp(half[shown]) > 1e-4 * half.max() else None
     data = DataPoints(label, edges[:-1] + half, values / per, below / per, above / per, widths, edges)
     errors, masked = spectrum.errors / per, ~shown if spectrum.masked is None else spectrum.masked & shown
     along = ModelValues(x, doubled(height), doubled(background), doubled(errors), doubled(errors))
@@ -97,9 +97,13 @@ def stacked(
     ]
     blinded = shown & np.isnan(spectrum.data)
     shades = unfitted_shades(_stretches(edges, ~shown | (masked & ~blinded)), _stretches(edges, blinded))
+    # A channel that is wholly blinded or masked says so in words.
+    notes = spectrum.notes
+    if blinded.all() or (masked.all() and not blinded.any()):
+        notes, shades = [*notes, shades[0].label], []
     title = spectrum.title or "Observable" if spectrum.edges else "" if spectrum.names else "Bin"
     across = Axis(title, tight=True, whole=not spectrum.edges, names=spectrum.names)
-    up = events_axis(events if spectrum.edges else "Events", data, height, per, _STEEP)
+    up = events_axis(events if spectrum.edges else "Events", data, height, per, _STEEP, request.log)
     outline = Curve(x, doubled(np.where(shown, height, np.nan)), width=0.7)
     band = along.band(along.total, along.errors, "Uncertainty")
     layers = [*shades, *fills, outline, *marks, *band, *lines, *data.legend_markers()]
@@ -107,7 +111,7 @@ def stacked(
         [replace(each, label="") for each in own] for own in ([*shades, *marks], [*excess[-1:], *lines])
     )
     lower = lower_panel(request.panel or "ratio", across, data, at_data, along, behind, signals)
-    return PlotFrame(Panel(across, up, layers, spectrum.notes), lower)
+    return PlotFrame(Panel(across, up, layers, notes), lower)
 
 
 def _stretches(edges: Array, bins: Mask) -> list[tuple[float, float]]:

@@ -21,6 +21,9 @@ def settings_of(style: str) -> dict[str, Any]:
     """Its fonts. Its sizes are for far larger figures, so they give way to ours."""
     theirs: dict[str, Any] = getattr(mplhep.style, _STYLES[style])
     settings = {key: value for key, value in theirs.items() if key.startswith("mathtext.")}
+    if settings.get("mathtext.default") == "it":
+        # It would slant the digits too.
+        del settings["mathtext.default"]
     # The first of its fonts comes with mplhep. Ours supplies the characters that it lacks.
     font = get_font(findfont(theirs[f"font.{theirs['font.family']}"][0])).family_name
     larger = 1.5 if theirs["font.family"] == "serif" else 0.5

@@ -13,7 +13,7 @@ from hepstat_cli.errors import UsageError, in_option, listed, located
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.plots.chart import Axis, split_unit
 from hepstat_cli.report.plots.colours import BLUE, stroke
-from hepstat_cli.report.plots.comparison import PanelKind
+from hepstat_cli.report.plots.comparison import BinWidth, PanelKind
 from hepstat_cli.report.plots.layers import Curve, Dash, Plotted, floats
 from hepstat_cli.report.rounding import rounded_measurement, rounded_number
 from hepstat_cli.report.table import Uncertain, data_label
@@ -153,6 +153,7 @@ class PlotRequest(Struct, frozen=True):
     log: str | None = None
     samples: Sequence[str] = ()
     panel: PanelKind | None = None
+    per: BinWidth | None = None
     # The value of the POI at which signals are drawn over a spectrum.
     overlay: float | None = None
     # By observable, or "" for all: the number of bins or their edges. And the stretches that a cut leaves.

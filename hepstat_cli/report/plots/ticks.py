@@ -18,7 +18,7 @@ def place_ticks(drawn: MplAxis, axis: Axis, scale: Scale) -> str:
         names = axis.names if len(axis.names) <= MOST_NAMES else []
         inches = drawn.axes.bbox.width / drawn.axes.figure.dpi
         longest = max((len(plain(Label(name))) for name in names), default=0)
-        slanted = drawn is drawn.axes.xaxis and len(names) * (longest + 1) > 10 * inches
+        slanted = drawn is drawn.axes.xaxis and len(names) * (longest + 1) > 12 * inches
         style: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         size = 8 if slanted and len(names) > 25 else 10
         drawn.set_ticks(range(len(names)), [mathtext(name) for name in names], fontsize=size, **style)

@@ -20,7 +20,7 @@ _MOST_SHOWN = 6
 _SIDES = (("Up", RED), ("Down", NAVY))
 
 
-class Variation(Struct, frozen=True):
+class VariedSample(Struct, frozen=True):
     """One systematic's effect on one sample in one channel."""
 
     channel: Channel
@@ -71,20 +71,23 @@ def variations(request: PlotRequest) -> Chart:
     return Chart([_frame(each, request) for each in shown], SPECTRUM_SIZE, title)
 
 
-def _variations(channel: Channel) -> Iterator[Variation]:
+def _variations(channel: Channel) -> Iterator[VariedSample]:
     for sample in channel.samples:
         by_name: dict[str, list[HistoSys | NormSys]] = {}
         for each in sample.modifiers:
             if isinstance(each, HistoSys | NormSys):
                 by_name.setdefault(each.name, []).append(each)
-        yield from (Variation(channel, sample, name, own) for name, own in by_name.items())
+        yield from (VariedSample(channel, sample, name, own) for name, own in by_name.items())
 
 
-def _frame(variation: Variation, request: PlotRequest) -> PlotFrame:
+def _frame(variation: VariedSample, request: PlotRequest) -> PlotFrame:
     series, channel, sample = request.only, variation.channel, variation.sample
     nominal, edges = floats(sample.data), floats(channel.edges or np.arange(channel.bins + 1) + 0.5)
     title, unit = request.title_and_unit(channel.name)
-    x, (per, _, events) = steps(edges), bin_divisors(edges, np.ones(channel.bins, dtype=bool), unit)
+    x, (per, _, events) = (
+        steps(edges),
+        bin_divisors(edges, np.ones(channel.bins, dtype=bool), unit, request.per),
+    )
     percent = 100 / np.where(nominal != 0, nominal, np.nan)
     main: list[Layer] = []
     lower: list[Layer] = [Guide(y=0, colour=GREY, dash="-")]
