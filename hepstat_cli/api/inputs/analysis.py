@@ -31,8 +31,11 @@ def read_analysis_model(file: InputFile, options: reading.ReadingOptions) -> Mod
 
     The simulation comes first, since it decides which bins are blinded. Their data are then never filled.
     """
-    reading.allow_only(options, reading.AnalysisOptions, "to an analysis, whose file says how it is built")
+    allowed = reading.AnalysisOptions, "no_mc_stat"
+    reading.allow_only(options, allowed, "to an analysis, whose file says how it is built")
     analysis = _unblinded(read_analysis(file)) if options["unblind"] else read_analysis(file)
+    if options["no_mc_stat"]:
+        analysis = replace(analysis, samples=[replace(s, disable_staterror=True) for s in analysis.samples])
     # A threshold blinds the same bins at every point, and so needs all of them.
     needs_all = analysis.general.blind_above is not None
     points = _wanted(points_of(analysis), None if needs_all else options["point"])

@@ -1,7 +1,7 @@
 """An analysis as a workspace, or as one for each signal point."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,6 +29,9 @@ from hepstat_cli.spec.workspace import (
     Workspace,
 )
 
+MAX_HISTOGRAMS = 2_000_000
+MAX_BINS = 50_000_000
+
 
 class AnalysisModel:
     """The models of an analysis: one for each of `points`, or a single one if there are none."""
@@ -43,6 +46,12 @@ class AnalysisModel:
         }
         for region in (each for each in analysis.regions if not self._simulated[each.name]):
             raise region.fault("", f"no simulated sample is in {region.name}")
+        self._size = 0, 0
+        for region in analysis.regions:
+            present = {each.name for each in self._simulated[region.name]}
+            self._count(len(present), region.binning)
+            for each in (each for each in analysis.systematics if region.name in each.regions):
+                self._count(len(present.intersection(each.samples)) * (len(each.members) or 2), region.binning)
         # The first histogram of each region, whose bins all others must have.
         self._bins: dict[str, Histogram] = {}
         self.parameters = self._parameters()
@@ -111,7 +120,15 @@ class AnalysisModel:
         """The requests at each point, or only once if no point changes them."""
         if not self._texts[0] or plan.at_point(self._texts[0]) == plan:
             return [plan]
+        self._count(sum(1 for _ in plan) * (len(self._texts) - 1), plan.nominal.filling.edges)
         return [plan.at_point(each) for each in self._texts]
+
+    def _count(self, histograms: int, edges: Sequence[float]) -> None:
+        """Refuse an analysis past the limits, before its histograms are listed."""
+        self._size = self._size[0] + histograms, self._size[1] + histograms * len(edges)
+        if self._size[0] > MAX_HISTOGRAMS or self._size[1] > MAX_BINS:
+            cause = f"it needs more than the limit of {MAX_HISTOGRAMS} histograms or {MAX_BINS} bins"
+            raise self._analysis.fault("Samples", cause)
 
     def _histogram(self, region: str, wanted: Request) -> Histogram:
         found = self._histograms[wanted]

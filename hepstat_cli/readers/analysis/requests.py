@@ -122,7 +122,7 @@ def _paths(general: General, region: Region, sample: Sample, own: Template) -> t
         else:
             # A fault is most likely in the last piece that was put in.
             paths = [
-                Text.at(each.replace(f"{{{key}}}", text), text.place if text else each.place)
+                Text.at(each.filled({key: text}), text.place if text else each.place)
                 for each in paths
                 for text in texts or [Text()]
             ]

@@ -71,6 +71,12 @@ def test_a_mistake_is_located(search, hepstat, old, new, message):
     assert message in refusal
 
 
+def test_an_analysis_past_the_limit_is_refused_before_any_work(search):
+    search.config["Regions"] += [search.config["Regions"][0] | {"Name": f"R{n}"} for n in range(1000)]
+    search.vary("v", "Hessian", Members={"Weight": "w{i}", "From": 1, "To": 2000})
+    assert "more than the limit of 2000000 histograms" in search.refusal()
+
+
 def test_values_are_read_as_they_were_typed(search, hepstat):
     def model(text):
         return hepstat("model", hepstat.write("analysis/a.yml", text))["model"]["spec"]
