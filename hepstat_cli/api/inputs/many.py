@@ -1,5 +1,6 @@
 """Reading many models in one command: each file once, and on several cores if it takes long."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 
 from hepstat_cli import journal
 from hepstat_cli.document import Document
-from hepstat_cli.errors import InputError
+from hepstat_cli.errors import AS_KEYWORDS, InputError
 from hepstat_cli.parallel.map import cores, parallel_map, using
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.linked import sharing_files
@@ -63,10 +64,17 @@ def _in_worker(read: Callable[[T], Document], task: T) -> tuple[InputFile | Inpu
 @contextmanager
 def local_workers(options: Mapping[str, Any], most: int | None = None) -> Iterator[None]:
     """Files are read on this machine, since a cluster's workers may not see them."""
-    if (count := options.get("jobs") or min(cores(), most or cores())) == 1:
+    if (count := options.get("jobs") or (min(cores(), most or cores()) if _may_start_workers() else 1)) == 1:
         yield
         return
     from hepstat_cli.parallel.processes import Processes
 
     with closing(Processes(count)) as workers, using(workers):
         yield
+
+
+def _may_start_workers() -> bool:
+    """Unasked: not inside a worker, nor from a script that each worker would run again, as on macOS."""
+    from multiprocessing import parent_process
+
+    return parent_process() is None and (sys.platform == "linux" or not AS_KEYWORDS.get())

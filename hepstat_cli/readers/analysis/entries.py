@@ -41,7 +41,9 @@ class Text(str):
         if "{" not in self:
             return self
         if self.count("{") * max(map(len, values.values()), default=0) > MAX_VALUES:
-            raise self.fault(f"with its placeholders filled, it could pass the limit of {MAX_VALUES} characters")
+            raise self.fault(
+                f"with its placeholders filled, it could pass the limit of {MAX_VALUES} characters"
+            )
         return Text.at(_PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), self), self.place)
 
     def fault(self, cause: str, advice: str = "") -> InputError:

@@ -29,6 +29,8 @@ from hepstat_cli.syntax import jagged
 from hepstat_cli.syntax.formula import Formula, quoted
 from hepstat_cli.syntax.functions import truth
 
+# The most events of one task. It is fixed, so that no sum depends on the number of workers.
+PART = 2_000_000
 _STORED = "a stored histogram is named as FILE:OBJECT"
 
 
@@ -55,13 +57,15 @@ def read_stored(file: InputFile, wanted: Sequence[tuple[Text, Filling]]) -> list
     return found
 
 
-def fill_all(file: InputFile, place: str, tree: Text | None, fillings: Sequence[Filling]) -> list[Filled]:
-    """Histograms of a tree's events. Each expression is computed once, and each selection made once.
+def fill_all(
+    file: InputFile, place: str, tree: Text | None, fillings: Sequence[Filling], part: int
+) -> tuple[list[Filled], int]:
+    """Histograms of one part of a tree, and its number of parts. `place` is where the file was named.
 
-    `place` is where the file was named.
+    Each expression is computed once, and each selection made once.
     """
     with located(tree.place if tree else place):
-        source = _events(file, tree)
+        source, parts = _events(file, tree, part)
     texts = dict.fromkeys(text for each in fillings for text in each.expressions.values())
     formulas = {text: _formula(source, text) for text in texts}
     sums = {each: np.zeros((1 + each.squares, len(each.edges) + 1)) for each in fillings}
@@ -81,21 +85,27 @@ def fill_all(file: InputFile, place: str, tree: Text | None, fillings: Sequence[
                     np.add.at(sums[filling][0], selection.bins, chosen)
                     if filling.squares:
                         np.add.at(sums[filling][1], selection.bins, chosen * chosen)
-    return [_finished(each, sums[each], notes[each], source) for each in fillings]
+    return [_finished(each, sums[each], notes[each], source) for each in fillings], parts
 
 
-def _events(file: InputFile, tree: Text | None) -> EventColumns:
-    if file.kind == "root":
-        from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
+def _events(file: InputFile, tree: Text | None, part: int) -> tuple[EventColumns, int]:
+    if file.kind != "root":
+        return open_events(file), 1
+    from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
+    from hepstat_cli.readers.root.trees import EventTree
 
-        root = RootFile(file)
-        if tree is None and len(root.trees) != 1:
-            advice = f"give the sample a Tree: {listed(root.trees)}" if root.trees else _STORED
-            raise InputError(f"{file.name} has {len(root.trees)} trees", advice)
-        if tree is not None and root.class_of(tree) not in TREE_CLASSES:
-            raise InputError(f"{file.name} has no tree {tree[:200]!r}", nearest(tree, root.trees) or _STORED)
-        file.object = tree and str(tree)
-    return open_events(file)
+    root = RootFile(file)
+    if tree is None and len(root.trees) != 1:
+        advice = f"give the sample a Tree: {listed(root.trees)}" if root.trees else _STORED
+        raise InputError(f"{file.name} has {len(root.trees)} trees", advice)
+    if tree is not None and root.class_of(tree) not in TREE_CLASSES:
+        raise InputError(f"{file.name} has no tree {tree[:200]!r}", nearest(tree, root.trees) or _STORED)
+    file.object = tree and str(tree)
+    source = EventTree(file)
+    count = len(source.events)
+    parts = max(-(-count // PART), 1)
+    source.events = range(count * part // parts, count * (part + 1) // parts)
+    return source, parts
 
 
 def _formula(source: EventColumns, text: Text) -> Formula:

@@ -182,11 +182,19 @@ class Histograms:
         if any(source.name.endswith(".root") for source in missing):
             # Once here, and not again in each worker that is forked.
             import_module("uproot")
-        tasks = [(source, list(own.values())) for source, own in missing.items()]
-        for made, source in zip(parallel_map(_read, None, tasks, "files"), missing, strict=True):
-            if source.name in self._states and signature(Path(source.name)) != self._states[source.name]:
-                raise InputError("the file changed while it was being read", place=source.name)
-            yield source, dict(zip(missing[source], made, strict=True))
+        # The first part of each tree tells how many there are. The others follow.
+        tasks = [(source, list(own.values()), 0) for source, own in missing.items()]
+        begun: dict[_Source, list[Filled]] = {}
+        while tasks:
+            started, tasks = tasks, []
+            results = parallel_map(_read, None, started, "files")
+            for (made, parts), (source, own, part) in zip(results, started, strict=True):
+                begun[source] = list(map(Filled.plus, begun[source], made)) if part else made
+                tasks += [(source, own, later) for later in range(1, parts) if not part]
+                if part == parts - 1:
+                    if (state := self._states.get(source.name)) and signature(Path(source.name)) != state:
+                        raise InputError("the file changed while it was being read", place=source.name)
+                    yield source, dict(zip(missing[source], begun.pop(source), strict=True))
 
 
 def _warn_of_idle_keys(filling: Filling, path: Text) -> None:
@@ -217,15 +225,15 @@ def _key(wish: _Wish, is_stored: bool) -> str:
     return repr((path, filling.squares, filling.hidden) if is_stored else filling)
 
 
-def _read(_: None, task: tuple[_Source, list[_Wish]]) -> list[Filled]:
+def _read(_: None, task: tuple[_Source, list[_Wish], int]) -> tuple[list[Filled], int]:
     from hepstat_cli.readers.analysis.filling import fill_all, read_stored
 
-    source, wishes = task
+    source, wishes, part = task
     with located(wishes[0][0].place):
         file = open_input(source.name, noted=False)
     if source.is_stored:
-        return read_stored(file, wishes)
-    return fill_all(file, wishes[0][0].place, source.tree, [filling for _, filling in wishes])
+        return read_stored(file, wishes), 1
+    return fill_all(file, wishes[0][0].place, source.tree, [filling for _, filling in wishes], part)
 
 
 def _sum(parts: list[Histogram], place: str) -> Histogram:

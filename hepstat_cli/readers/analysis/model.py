@@ -51,7 +51,9 @@ class AnalysisModel:
             present = {each.name for each in self._simulated[region.name]}
             self._count(len(present), region.binning)
             for each in (each for each in analysis.systematics if region.name in each.regions):
-                self._count(len(present.intersection(each.samples)) * (len(each.members) or 2), region.binning)
+                self._count(
+                    len(present.intersection(each.samples)) * (len(each.members) or 2), region.binning
+                )
         # The first histogram of each region, whose bins all others must have.
         self._bins: dict[str, Histogram] = {}
         self.parameters = self._parameters()

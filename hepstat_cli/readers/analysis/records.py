@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hepstat_cli.readers.histogram import Axes
+from hepstat_cli.readers.histogram import Axes, total
 
 # A cached histogram gives the same warnings as a fresh one.
 Note = Literal["flow-bins", "nan-variable", "several-entries", "tree-weight"]
@@ -24,3 +24,9 @@ class Filled(Struct, frozen=True, array_like=True, gc=False):
     axes: Axes
     labels: list[str] | None
     notes: list[Note]
+
+    def plus(self, other: "Filled") -> "Filled":
+        """With the share of more events."""
+        variances = self.variances and other.variances and total([self.variances, other.variances])
+        notes = sorted({*self.notes, *other.notes})
+        return Filled(total([self.values, other.values]), variances, self.axes, self.labels, notes)

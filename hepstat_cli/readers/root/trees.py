@@ -31,6 +31,8 @@ class EventTree:
         self._is_ntuple = kind == "ROOT::RNTuple"
         with reading(self.where):
             self._names: list[str] = self._tree.keys()
+            # The events that `chunks` gives. A caller can narrow them, to share the work.
+            self.events = range(int(self._tree.num_entries))
             self.weight = 1.0 if self._is_ntuple else float(self._tree.member("fWeight"))
             self.aliases: dict[str, str] = {} if self._is_ntuple else dict(self._tree.aliases)
         # A member of a split object goes by its full name, or by its own if no other has that.
@@ -113,11 +115,11 @@ class EventTree:
             size = sum(int(branch.uncompressed_bytes) for branch in branches)
             baskets = [branch.entry_offsets for branch in branches if branch.num_baskets]
             offsets = list(min(baskets, key=len, default=range(0, count, CHUNK)))
-        ends, least = [0], max(min(CHUNK, _CHUNK_BYTES * count // max(size, 1)), 1)
+        ends, least = [self.events.start], max(min(CHUNK, _CHUNK_BYTES * count // max(size, 1)), 1)
         for offset in offsets:
-            if ends[-1] + least <= offset < count:
+            if ends[-1] + least <= offset < self.events.stop:
                 ends.append(int(offset))
-        return [*ends, count] if count else []
+        return [*ends, self.events.stop] if self.events else []
 
     def _checked_values(self, name: str, values: Any, is_text: bool) -> Any:
         if isinstance(values, np.ndarray):

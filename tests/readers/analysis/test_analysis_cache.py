@@ -18,9 +18,9 @@ from hepstat_cli.readers.root import trees
 def test_only_what_changed_is_filled_again(search, monkeypatch):
     passes, fill_all = [], filling.fill_all
 
-    def counting(file, place, tree, fillings):
+    def counting(file, place, tree, fillings, part):
         passes.append((file.name, len(fillings)))
-        return fill_all(file, place, tree, fillings)
+        return fill_all(file, place, tree, fillings, part)
 
     monkeypatch.setattr(filling, "fill_all", counting)
     search.vary("a", Up={"Weight": "w * sf"}, Down={"Weight": "w / sf"})
@@ -59,6 +59,14 @@ def test_no_number_depends_on_the_cache_the_chunks_or_the_workers(search, hepsta
     assert search.model() == first
     one, two = (hepstat("fit", search.write(), "-j", jobs)["fit"] for jobs in (1, 2))
     assert one == two
+
+
+def test_a_large_tree_is_filled_in_parts(search, hepstat):
+    write_trees(search.folder / "top.root", basket=300, t=(top := search.top))
+    hepstat.set_constant(filling, "PART", 450)
+    sample = sample_of(search.model())
+    assert_allclose(sample["data"], counted(top, top["n"] >= 2, top["w"]))
+    assert_allclose(np.square(sample["modifiers"][0]["data"]), counted(top, top["n"] >= 2, top["w"] ** 2))
 
 
 def test_a_rerun_needs_no_uproot(search, hepstat):
