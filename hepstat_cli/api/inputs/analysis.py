@@ -12,11 +12,11 @@ from hepstat_cli.api.options.access import given, withheld, without
 from hepstat_cli.errors import InputError, UsageError, located, option
 from hepstat_cli.readers.analysis.cache import Cache, cache_folder
 from hepstat_cli.readers.analysis.checks import read_analysis
-from hepstat_cli.readers.analysis.entries import Text, nearest, truth_of
-from hepstat_cli.readers.analysis.histograms import Histograms
+from hepstat_cli.readers.analysis.entries import PlacedText, nearest, truth_of
+from hepstat_cli.readers.analysis.histograms import HistogramStore
 from hepstat_cli.readers.analysis.keys import Analysis
 from hepstat_cli.readers.analysis.model import AnalysisModel
-from hepstat_cli.readers.analysis.points import Point, points_of
+from hepstat_cli.readers.analysis.points import AnalysisPoint, points_of
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
@@ -39,7 +39,7 @@ def read_analysis_model(file: InputFile, options: reading.ReadingOptions) -> Mod
     # A threshold blinds the same bins at every point, and so needs all of them.
     needs_all = analysis.general.blind_above is not None
     points = _wanted(points_of(analysis), None if needs_all else options["point"])
-    histograms = Histograms(file, Cache(None if options["no_cache"] else cache_folder()))
+    histograms = HistogramStore(file, Cache(None if options["no_cache"] else cache_folder()))
     model = AnalysisModel(analysis, points, histograms)
     with local_workers(options):
         models = _marked(model.predictions(), points, analysis, options)
@@ -58,7 +58,7 @@ def _unblinded(analysis: Analysis) -> Analysis:
     return replace(analysis, general=replace(analysis.general, blind_above=None), regions=regions)
 
 
-def _wanted(points: list[Point], name: str | None) -> list[Point]:
+def _wanted(points: list[AnalysisPoint], name: str | None) -> list[AnalysisPoint]:
     """If one point is asked for, the histograms of the others are not made."""
     if name is None or not points:
         return points
@@ -68,7 +68,7 @@ def _wanted(points: list[Point], name: str | None) -> list[Point]:
     return found
 
 
-def _spec(models: list[Workspace], points: list[Point]) -> Workspace | SignalGrid:
+def _spec(models: list[Workspace], points: list[AnalysisPoint]) -> Workspace | SignalGrid:
     if not points:
         return models[0]
     return SignalGrid.of(
@@ -77,7 +77,7 @@ def _spec(models: list[Workspace], points: list[Point]) -> Workspace | SignalGri
 
 
 def _marked(
-    models: list[Workspace], points: list[Point], analysis: Analysis, options: reading.ReadingOptions
+    models: list[Workspace], points: list[AnalysisPoint], analysis: Analysis, options: reading.ReadingOptions
 ) -> list[Workspace]:
     """With the masks of the file, and the blinded bins of the file and of the options."""
     above = analysis.general.blind_above
@@ -109,7 +109,7 @@ def _marked(
     return [cast(Workspace, spec)]
 
 
-def _regions(name: str, text: Text) -> list[str]:
+def _regions(name: str, text: PlacedText) -> list[str]:
     """What `Mask` or `Blind` stands for: the whole region, nothing, some bins or a window."""
     if (is_whole := truth_of(text)) is not None:
         return [str(name)] * is_whole
@@ -121,7 +121,7 @@ def _regions(name: str, text: Text) -> list[str]:
 
 
 @contextmanager
-def _blaming(text: Text) -> Iterator[None]:
+def _blaming(text: PlacedText) -> Iterator[None]:
     """An edit's complaint about its argument is one about the file."""
     try:
         yield

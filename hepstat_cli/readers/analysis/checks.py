@@ -8,8 +8,15 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from hepstat_cli import journal
-from hepstat_cli.readers.analysis.entries import AnyEntry, Text, nearest, read_entry
-from hepstat_cli.readers.analysis.keys import Analysis, NormFactor, Region, Sample, Systematic, Template
+from hepstat_cli.readers.analysis.entries import AnyEntry, PlacedText, nearest, read_entry
+from hepstat_cli.readers.analysis.keys import (
+    Analysis,
+    FactorEntry,
+    RegionEntry,
+    SampleEntry,
+    SystematicEntry,
+    TemplateEntry,
+)
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.syntax.names import matching
 
@@ -38,7 +45,7 @@ def read_analysis(file: InputFile) -> Analysis:
     )
 
 
-def _require_distinct(names: Sequence[Text]) -> None:
+def _require_distinct(names: Sequence[PlacedText]) -> None:
     seen = set()
     for name in names:
         if name in seen or not name:
@@ -46,13 +53,13 @@ def _require_distinct(names: Sequence[Text]) -> None:
         seen.add(name)
 
 
-def _check_region(region: Region) -> None:
+def _check_region(region: RegionEntry) -> None:
     edges = region.binning
     if "Binning" in region.places and (len(edges) < 2 or any(a >= b for a, b in pairwise(edges))):
         raise region.fault("Binning", "it must be a list of two or more edges, in rising order")
 
 
-def _check_factor(factor: NormFactor, systematics: Sequence[Systematic]) -> None:
+def _check_factor(factor: FactorEntry, systematics: Sequence[SystematicEntry]) -> None:
     if any(each.parameter == factor.name for each in systematics):
         raise factor.name.fault(f"{factor.name!r} is also a systematic", "one name is one parameter")
     if "Bounds" in factor.places and (len(factor.bounds) != 2 or factor.bounds[0] >= factor.bounds[1]):
@@ -65,7 +72,10 @@ def _check_factor(factor: NormFactor, systematics: Sequence[Systematic]) -> None
 def _spelt_out(entry: AnyEntry, analysis: Analysis) -> AnyEntry:
     """With the names that its `Regions` and `Samples` match: all of them, where it has no such key."""
     changes = {}
-    sections: dict[str, Sequence[Region | Sample]] = {"region": analysis.regions, "sample": analysis.samples}
+    sections: dict[str, Sequence[RegionEntry | SampleEntry]] = {
+        "region": analysis.regions,
+        "sample": analysis.samples,
+    }
     for what, section in sections.items():
         if (patterns := getattr(entry, f"{what}s", None)) is not None:
             names, chosen = [each.name for each in section], set()
@@ -77,7 +87,7 @@ def _spelt_out(entry: AnyEntry, analysis: Analysis) -> AnyEntry:
     return replace(entry, **changes)
 
 
-def _checked_systematic(systematic: Systematic, analysis: Analysis) -> Systematic:
+def _checked_systematic(systematic: SystematicEntry, analysis: Analysis) -> SystematicEntry:
     needed, foreign = (["Members"], ["Up", "Down"]) if systematic.is_set else (["Up", "Down"], ["Members"])
     if systematic.type == "Normalization":
         foreign += ["Scale", "Only"]
@@ -105,7 +115,7 @@ def _checked_systematic(systematic: Systematic, analysis: Analysis) -> Systemati
     return replace(_spelt_out(systematic, analysis), members=members, smoothing=smoothing)
 
 
-def _check_side(side: Template, kind: str) -> None:
+def _check_side(side: TemplateEntry, kind: str) -> None:
     for key in (key for key in ("From", "To") if key in side.places):
         raise side.fault(key, "it applies only among Members")
     written = side.places.keys() - {"", "Symmetrize"}
@@ -123,7 +133,7 @@ def _check_side(side: Template, kind: str) -> None:
         journal.warn("idle-key", f"a key has no effect {reason}", side.places[name])
 
 
-def _numbered(member: Template) -> list[Template]:
+def _numbered(member: TemplateEntry) -> list[TemplateEntry]:
     """A member for each number from `From` to `To`, which stands in place of `{i}`."""
     for key in (key for key in ("Normalization", "Symmetrize") if key in member.places):
         raise member.fault(key, "it does not apply among Members")
@@ -135,7 +145,7 @@ def _numbered(member: Template) -> list[Template]:
     def filled(value: Any, number: int) -> Any:
         if isinstance(value, list):
             return [filled(each, number) for each in value]
-        return value.filled({"i": str(number)}) if isinstance(value, Text) else value
+        return value.filled({"i": str(number)}) if isinstance(value, PlacedText) else value
 
     written = asdict(member)
     found = [

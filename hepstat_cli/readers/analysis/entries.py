@@ -24,7 +24,7 @@ _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
-class Text(str):
+class PlacedText(str):
     """A text, with the file, the line and the key where it was written."""
 
     place = ""
@@ -36,7 +36,7 @@ class Text(str):
         made.place = place
         return made
 
-    def filled(self, values: Mapping[str, str]) -> "Text":
+    def filled(self, values: Mapping[str, str]) -> "PlacedText":
         """With each `{NAME}` among `values` replaced."""
         if "{" not in self:
             return self
@@ -44,14 +44,14 @@ class Text(str):
             raise self.fault(
                 f"with its placeholders filled, it could pass the limit of {MAX_VALUES} characters"
             )
-        return Text.at(_PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), self), self.place)
+        return PlacedText.at(_PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), self), self.place)
 
     def fault(self, cause: str, advice: str = "") -> InputError:
         """An error about this text."""
         return InputError(cause, advice, self.place)
 
 
-class Entry(Struct, frozen=True, kw_only=True, rename="pascal"):
+class YamlEntry(Struct, frozen=True, kw_only=True, rename="pascal"):
     """A mapping. `places` has the place of each key that was written, and its own under ""."""
 
     places: dict[str, str] = {}
@@ -61,7 +61,7 @@ class Entry(Struct, frozen=True, kw_only=True, rename="pascal"):
         return InputError(cause, advice, self.places.get(key) or self.places.get("", ""))
 
 
-AnyEntry = TypeVar("AnyEntry", bound=Entry)
+AnyEntry = TypeVar("AnyEntry", bound=YamlEntry)
 
 
 class _Node(Struct, frozen=True):
@@ -85,7 +85,7 @@ def truth_of(text: str) -> bool | None:
 
 def read_entry(file: InputFile, kind: type[AnyEntry]) -> AnyEntry:
     """The one document in a file."""
-    reader = _Reader(file.name)
+    reader = _EntryReader(file.name)
     documents = yaml_documents(file, reader.scalar, reader.sequence, reader.mapping, MAX_VALUES)
     first, *others = [each for each in documents if each.value is not None] or [_Node(1, {})]
     if others:
@@ -95,11 +95,11 @@ def read_entry(file: InputFile, kind: type[AnyEntry]) -> AnyEntry:
 
 
 @cache
-def _keys_of(kind: type[Entry]) -> dict[str, FieldInfo]:
+def _keys_of(kind: type[YamlEntry]) -> dict[str, FieldInfo]:
     return {each.encode_name: each for each in fields(kind) if each.name != "places"}
 
 
-class _Reader:
+class _EntryReader:
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -152,10 +152,10 @@ class _Reader:
             raise InputError("it has no value", "put one that starts with # or & in quotes", place)
         if origin is list:
             items = value if isinstance(value, list) else [node]
-            if not items and get_args(kind)[0] is Text:
+            if not items and get_args(kind)[0] is PlacedText:
                 raise InputError("the list is empty", "leave the key out", place)
             return [self.converted(each, get_args(kind)[0], key) for each in items]
-        if origin is dict or (origin is None and issubclass(kind, Entry)):
+        if origin is dict or (origin is None and issubclass(kind, YamlEntry)):
             if not isinstance(value, dict):
                 raise InputError("it must hold keys with values, as in {Name: x}", place=place)
             if origin is None:
@@ -165,7 +165,7 @@ class _Reader:
             raise InputError("it must be a single value", "put one that starts with { or [ in quotes", place)
         return _scalar(value, kind, place)
 
-    def _entry(self, written: dict[str, tuple[int, _Node]], kind: type[Entry], place: str) -> Entry:
+    def _entry(self, written: dict[str, tuple[int, _Node]], kind: type[YamlEntry], place: str) -> YamlEntry:
         known, values, places = _keys_of(kind), {}, {"": place}
         for key, (line, node) in written.items():
             places[key] = self.place(line, key)
@@ -182,8 +182,8 @@ class _Reader:
 
 
 def _scalar(text: str, kind: Any, place: str) -> Any:
-    if kind is Text:
-        return Text.at(text, place)
+    if kind is PlacedText:
+        return PlacedText.at(text, place)
     with located(place):
         if kind is float:
             return parse_number(re.sub(r"(?i)\.inf$", "inf", text), infinite=True)

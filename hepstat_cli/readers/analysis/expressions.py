@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from hepstat_cli.errors import InputError, located
-from hepstat_cli.readers.analysis.entries import Text
+from hepstat_cli.readers.analysis.entries import PlacedText
 from hepstat_cli.syntax.formula import MAX_LENGTH, Formula, is_condition, quoted
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -50,7 +50,7 @@ _COMPARISONS: dict[type[ast.AST], str] = {
 }
 
 
-def formula_of(text: Text) -> Formula:
+def formula_of(text: PlacedText) -> Formula:
     """The formula of a `Variable`, a `Filter` or a `Weight`."""
     with located(text.place):
         return _parsed(" ".join(text.split()))

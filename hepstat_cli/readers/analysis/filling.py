@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, located
 from hepstat_cli.numerics.arrays import Array, Index
-from hepstat_cli.readers.analysis.entries import Text, nearest
+from hepstat_cli.readers.analysis.entries import PlacedText, nearest
 from hepstat_cli.readers.analysis.expressions import formula_of
 from hepstat_cli.readers.analysis.records import Filled, Note
 from hepstat_cli.readers.analysis.requests import Filling
@@ -34,7 +34,7 @@ PART = 2_000_000
 _STORED = "a stored histogram is named as FILE:OBJECT"
 
 
-def read_stored(file: InputFile, wanted: Sequence[tuple[Text, Filling]]) -> list[Filled]:
+def read_stored(file: InputFile, wanted: Sequence[tuple[PlacedText, Filling]]) -> list[Filled]:
     """The histograms at these paths in a ROOT file."""
     from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
 
@@ -58,7 +58,7 @@ def read_stored(file: InputFile, wanted: Sequence[tuple[Text, Filling]]) -> list
 
 
 def fill_all(
-    file: InputFile, place: str, tree: Text | None, fillings: Sequence[Filling], part: int
+    file: InputFile, place: str, tree: PlacedText | None, fillings: Sequence[Filling], part: int
 ) -> tuple[list[Filled], int]:
     """Histograms of one part of a tree, and its number of parts. `place` is where the file was named.
 
@@ -70,7 +70,7 @@ def fill_all(
     formulas = {text: _formula(source, text) for text in texts}
     sums = {each: np.zeros((1 + each.squares, len(each.edges) + 1)) for each in fillings}
     notes: dict[Filling, set[Note]] = {each: set() for each in fillings}
-    by_weight: dict[Text | None, list[tuple[Filling, Filling]]] = {}
+    by_weight: dict[PlacedText | None, list[tuple[Filling, Filling]]] = {}
     for each in sums:
         by_weight.setdefault(each.weight, []).append((each, replace(each, weight=None, squares=False)))
     for span, columns in slices(source, list(formulas.values())):
@@ -88,7 +88,7 @@ def fill_all(
     return [_finished(each, sums[each], notes[each], source) for each in fillings], parts
 
 
-def _events(file: InputFile, tree: Text | None, part: int) -> tuple[EventColumns, int]:
+def _events(file: InputFile, tree: PlacedText | None, part: int) -> tuple[EventColumns, int]:
     if file.kind != "root":
         return open_events(file), 1
     from hepstat_cli.readers.root.objects import TREE_CLASSES, RootFile
@@ -108,7 +108,7 @@ def _events(file: InputFile, tree: Text | None, part: int) -> tuple[EventColumns
     return source, parts
 
 
-def _formula(source: EventColumns, text: Text) -> Formula:
+def _formula(source: EventColumns, text: PlacedText) -> Formula:
     with located(text.place):
         # As in uproot, the whole text can be a branch's name, whatever signs it holds.
         formula = Formula(quoted(str(text))) if source.has(text) else formula_of(text)
@@ -128,18 +128,18 @@ class _Selection(Struct, frozen=True):
 class _Slice:
     """Some events, and the selections that have been made among them."""
 
-    def __init__(self, formulas: dict[Text, Formula], columns: dict[str, Any], count: int) -> None:
+    def __init__(self, formulas: dict[PlacedText, Formula], columns: dict[str, Any], count: int) -> None:
         self._formulas, self._columns, self._count = formulas, columns, count
-        self._kept: dict[Text, Any] = {}
+        self._kept: dict[PlacedText, Any] = {}
         self._selections: dict[Filling, _Selection] = {}
 
-    def computed(self, text: Text) -> Any:
+    def computed(self, text: PlacedText) -> Any:
         """An expression's value in each event."""
         with _evaluating(text):
             values = self._formulas[text](self._columns)
         return values if jagged.is_jagged(values) else np.broadcast_to(values, self._count)
 
-    def entries(self, unweighted: Filling, weight: Text | None, weights: Any) -> tuple[_Selection, Any]:
+    def entries(self, unweighted: Filling, weight: PlacedText | None, weights: Any) -> tuple[_Selection, Any]:
         """The selected entries, and their weights."""
         if weight is not None and jagged.is_jagged(weights):
             return self._selected(unweighted, weight, weights)
@@ -150,7 +150,7 @@ class _Slice:
             selection = self._selections[unweighted] = replace(among, rows=rows)
         return selection, 1.0 if weight is None else weights.take(selection.rows)
 
-    def _selected(self, filling: Filling, carried: Text, values: Any) -> tuple[_Selection, Any]:
+    def _selected(self, filling: Filling, carried: PlacedText, values: Any) -> tuple[_Selection, Any]:
         """A selection, and `values` at its entries. A list for a variable gives an entry for each element."""
         texts = list(filling.expressions.values())
         self._kept |= {text: self.computed(text) for text in texts if text not in self._kept}
@@ -179,7 +179,7 @@ class _Slice:
 
 
 @contextmanager
-def _evaluating(text: Text) -> Iterator[None]:
+def _evaluating(text: PlacedText) -> Iterator[None]:
     with located(text.place):
         try:
             yield

@@ -15,7 +15,7 @@ from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, located
 from hepstat_cli.parallel.map import parallel_map
 from hepstat_cli.readers.analysis.cache import Cache, signature
-from hepstat_cli.readers.analysis.entries import Text, nearest
+from hepstat_cli.readers.analysis.entries import PlacedText, nearest
 from hepstat_cli.readers.analysis.records import WARNINGS, Filled, Note
 from hepstat_cli.readers.analysis.requests import Filling, Request
 from hepstat_cli.readers.files import InputFile, exists, open_input, split_object, without_secrets
@@ -32,17 +32,17 @@ class _Source(Struct, frozen=True):
     """What one pass reads: a tree of a file, or its stored histograms."""
 
     name: str
-    tree: Text | None
+    tree: PlacedText | None
     is_stored: bool
 
 
 # A stored histogram's path in its file or else the path of the events, and the filling.
-_Wish = tuple[Text, Filling]
+_Wish = tuple[PlacedText, Filling]
 _Wishes = dict[_Source, dict[str, _Wish]]
 _Found = dict[_Source, dict[str, Filled]]
 
 
-class Histograms:
+class HistogramStore:
     """The histograms that the analysis in the file `owner` requests. Paths start from its folder."""
 
     def __init__(self, owner: InputFile, cache: Cache) -> None:
@@ -103,9 +103,9 @@ class Histograms:
                 if inside is None:
                     yield _Source(name, request.tree, False), (path, request.filling)
                 else:
-                    yield _Source(name, None, True), (Text.at(inside, path.place), request.filling)
+                    yield _Source(name, None, True), (PlacedText.at(inside, path.place), request.filling)
 
-    def _named_by(self, path: Text) -> tuple[list[str], str | None]:
+    def _named_by(self, path: PlacedText) -> tuple[list[str], str | None]:
         """The files that a path names, with any globs and {a,b} in it, and the object after its colon."""
         if "://" in path:
             address, inside = split_object(str(path))
@@ -125,7 +125,7 @@ class Histograms:
             raise path.fault(f"there is no file {str(wanted)[:300]}", nearest(wanted.name, sorted(beside)))
         return [self._one_name(folder / each, path) for each in matches], inside
 
-    def _one_name(self, file: Path, path: Text) -> str:
+    def _one_name(self, file: Path, path: PlacedText) -> str:
         """The first name under which a file was met."""
         if not file.is_file():
             raise path.fault(f"{file} is not a file", f"for those in a folder, write {file.name}/*.root")
@@ -197,7 +197,7 @@ class Histograms:
                     yield source, dict(zip(missing[source], begun.pop(source), strict=True))
 
 
-def _warn_of_idle_keys(filling: Filling, path: Text) -> None:
+def _warn_of_idle_keys(filling: Filling, path: PlacedText) -> None:
     if filling.overflow:
         raise path.fault("Overflow applies to events, and this is a stored histogram")
     for text in filter(None, (filling.weight, filling.filter)):
@@ -209,7 +209,7 @@ def _split(path: str) -> tuple[str, str | None]:
     return (front, inside) if colon and front else (path, None)
 
 
-def _alternatives(pattern: str, path: Text) -> list[str]:
+def _alternatives(pattern: str, path: PlacedText) -> list[str]:
     """The pattern with each choice among {a,b}, as a shell makes them."""
     found = [""]
     for number, piece in enumerate(_ALTERNATIVES.split(pattern)):

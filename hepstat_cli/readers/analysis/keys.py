@@ -4,78 +4,78 @@ from typing import Literal
 
 from msgspec import field
 
-from hepstat_cli.readers.analysis.entries import Entry, Text
+from hepstat_cli.readers.analysis.entries import PlacedText, YamlEntry
 
 
-class Fixed(Entry, frozen=True):
-    name: Text
+class FixedEntry(YamlEntry, frozen=True):
+    name: PlacedText
     value: float
 
 
-class General(Entry, frozen=True):
-    input_path: Text
-    measurement: Text | None = None
-    pois: list[Text] = field(default=[], name="POI")
+class GeneralEntry(YamlEntry, frozen=True):
+    input_path: PlacedText
+    measurement: PlacedText | None = None
+    pois: list[PlacedText] = field(default=[], name="POI")
     # Where cabinetry keeps its histograms. hepstat has a cache of its own.
-    histogram_folder: Text | None = None
-    variation_path: Text | None = None
-    fixed: list[Fixed] = []
+    histogram_folder: PlacedText | None = None
+    variation_path: PlacedText | None = None
+    fixed: list[FixedEntry] = []
 
-    blind_above: Text | None = None
-    prune: Text | None = None
-    axes: list[Text] = []
+    blind_above: PlacedText | None = None
+    prune: PlacedText | None = None
+    axes: list[PlacedText] = []
 
 
-class Region(Entry, frozen=True):
-    name: Text
-    variable: Text | None = None
+class RegionEntry(YamlEntry, frozen=True):
+    name: PlacedText
+    variable: PlacedText | None = None
     binning: list[float] = []
-    filter: Text | None = None
-    region_path: Text | None = None
+    filter: PlacedText | None = None
+    region_path: PlacedText | None = None
 
     # True or false, or some bins, or a window.
-    mask: Text | None = None
-    blind: Text | None = None
+    mask: PlacedText | None = None
+    blind: PlacedText | None = None
     overflow: bool = False
-    label: Text | None = None
-    axis_title: Text | None = None
+    label: PlacedText | None = None
+    axis_title: PlacedText | None = None
 
 
-class Sample(Entry, frozen=True):
-    name: Text
-    tree: Text | None = None
-    filter: Text | None = None
-    weight: Text | None = None
-    sample_path: list[Text] = []
+class SampleEntry(YamlEntry, frozen=True):
+    name: PlacedText
+    tree: PlacedText | None = None
+    filter: PlacedText | None = None
+    weight: PlacedText | None = None
+    sample_path: list[PlacedText] = []
     data: bool = False
     disable_staterror: bool = False
-    regions: list[Text] = []
+    regions: list[PlacedText] = []
 
-    merge_into: Text | None = None
-    label: Text | None = None
-    color: Text | None = None
+    merge_into: PlacedText | None = None
+    label: PlacedText | None = None
+    color: PlacedText | None = None
 
 
-class NormFactor(Entry, frozen=True):
-    name: Text
-    regions: list[Text] = []
-    samples: list[Text] = []
+class FactorEntry(YamlEntry, frozen=True):
+    name: PlacedText
+    regions: list[PlacedText] = []
+    samples: list[PlacedText] = []
     nominal: float | None = None
     bounds: list[float] = []
 
-    label: Text | None = None
+    label: PlacedText | None = None
 
 
-class Template(Entry, frozen=True):
+class TemplateEntry(YamlEntry, frozen=True):
     """How a variation differs from the nominal."""
 
-    tree: Text | None = None
-    weight: Text | None = None
-    variable: Text | None = None
-    filter: Text | None = None
-    region_path: Text | None = None
-    sample_path: list[Text] = []
-    variation_path: Text | None = None
+    tree: PlacedText | None = None
+    weight: PlacedText | None = None
+    variable: PlacedText | None = None
+    filter: PlacedText | None = None
+    region_path: PlacedText | None = None
+    sample_path: list[PlacedText] = []
+    variation_path: PlacedText | None = None
     normalization: float | None = None
     symmetrize: bool = False
 
@@ -84,29 +84,29 @@ class Template(Entry, frozen=True):
     last: int | None = field(default=None, name="To")
 
 
-class Smoothing(Entry, frozen=True):
+class SmoothingEntry(YamlEntry, frozen=True):
     algorithm: Literal["353QH, twice"]
-    regions: list[Text] = []
-    samples: list[Text] = []
+    regions: list[PlacedText] = []
+    samples: list[PlacedText] = []
 
 
-class Systematic(Entry, frozen=True):
-    name: Text
+class SystematicEntry(YamlEntry, frozen=True):
+    name: PlacedText
     type: Literal["Normalization", "NormPlusShape", "Envelope", "Hessian", "HessianPairs", "Replicas"]
-    up: Template | None = None
-    down: Template | None = None
-    regions: list[Text] = []
-    samples: list[Text] = []
-    smoothing: Smoothing | None = None
-    modifier_name: Text | None = None
+    up: TemplateEntry | None = None
+    down: TemplateEntry | None = None
+    regions: list[PlacedText] = []
+    samples: list[PlacedText] = []
+    smoothing: SmoothingEntry | None = None
+    modifier_name: PlacedText | None = None
 
-    members: list[Template] = []
+    members: list[TemplateEntry] = []
     scale: float = 1.0
     only: Literal["Normalization", "Shape"] | None = None
     symmetrize: bool = False
     decorrelate: list[Literal["Regions", "Samples"]] = []
-    group: Text | None = None
-    label: Text | None = None
+    group: PlacedText | None = None
+    label: PlacedText | None = None
 
     @property
     def parameter(self) -> str:
@@ -119,12 +119,12 @@ class Systematic(Entry, frozen=True):
         return self.type not in ("Normalization", "NormPlusShape")
 
 
-class Analysis(Entry, frozen=True):
-    general: General
-    regions: list[Region]
-    samples: list[Sample]
-    norm_factors: list[NormFactor] = []
-    systematics: list[Systematic] = []
+class Analysis(YamlEntry, frozen=True):
+    general: GeneralEntry
+    regions: list[RegionEntry]
+    samples: list[SampleEntry]
+    norm_factors: list[FactorEntry] = []
+    systematics: list[SystematicEntry] = []
 
     # An entry with lists stands for every combination of their values.
-    points: list[dict[str, list[Text]]] = []
+    points: list[dict[str, list[PlacedText]]] = []

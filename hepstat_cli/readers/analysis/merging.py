@@ -6,7 +6,7 @@ import numpy as np
 
 from hepstat_cli.errors import InputError, listed
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.readers.analysis.modifiers import Variation, split
+from hepstat_cli.readers.analysis.modifiers import VariedYields, split
 from hepstat_cli.spec.workspace import HistoSys, Modifier, NormFactor, NormSys, Sample, StatError
 
 
@@ -28,7 +28,7 @@ def merged(name: str, parts: Sequence[Sample], region: str) -> Sample:
         for parameter, sides in _varied(part).items():
             shifts[parameter] = shifts.get(parameter, 0) + (sides - part.data)
     for parameter, sides in shifts.items():
-        modifiers += split(parameter, nominal, Variation(*(nominal + sides)), f"{region}/{name}")
+        modifiers += split(parameter, nominal, VariedYields(*(nominal + sides)), f"{region}/{name}")
     return Sample(name, nominal.tolist(), modifiers)
 
 

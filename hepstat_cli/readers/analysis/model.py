@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from hepstat_cli.errors import located
 from hepstat_cli.readers.analysis import keys
 from hepstat_cli.readers.analysis.entries import nearest
-from hepstat_cli.readers.analysis.histograms import Histograms
+from hepstat_cli.readers.analysis.histograms import HistogramStore
 from hepstat_cli.readers.analysis.merging import merged
 from hepstat_cli.readers.analysis.modifiers import modifiers_of, parameter_names
-from hepstat_cli.readers.analysis.points import Point
+from hepstat_cli.readers.analysis.points import AnalysisPoint
 from hepstat_cli.readers.analysis.requests import Request, SampleRequests, request, sample_requests
 from hepstat_cli.readers.histogram import Histogram
 from hepstat_cli.readers.linked import errors_of, in_order_of_bins
@@ -36,7 +36,9 @@ MAX_BINS = 50_000_000
 class AnalysisModel:
     """The models of an analysis: one for each of `points`, or a single one if there are none."""
 
-    def __init__(self, analysis: keys.Analysis, points: list[Point], histograms: Histograms) -> None:
+    def __init__(
+        self, analysis: keys.Analysis, points: list[AnalysisPoint], histograms: HistogramStore
+    ) -> None:
         self._analysis, self._histograms = analysis, histograms
         self._texts = [point.texts for point in points] or [{}]
         self._data = next((each for each in analysis.samples if each.data), None)
@@ -140,14 +142,14 @@ class AnalysisModel:
                 in_order_of_bins(found, first)
         return found
 
-    def _sample(self, region: keys.Region, sample: keys.Sample, plan: SampleRequests) -> Sample:
+    def _sample(self, region: keys.RegionEntry, sample: keys.SampleEntry, plan: SampleRequests) -> Sample:
         nominal, modifiers = self._histogram(region.name, plan.nominal), list[Modifier]()
         if not sample.disable_staterror:
             modifiers.append(StatError(f"staterror_{region.name.replace(' ', '-')}", errors_of(nominal)))
         for factor in self._analysis.norm_factors:
             if region.name in factor.regions and sample.name in factor.samples:
                 modifiers.append(NormFactor(str(factor.name)))
-        yields, owners = np.array(nominal.values), dict[str, keys.Systematic]()
+        yields, owners = np.array(nominal.values), dict[str, keys.SystematicEntry]()
         for each in self._analysis.systematics:
             if region.name in each.regions and sample.name in each.samples:
                 varied = [
@@ -161,7 +163,7 @@ class AnalysisModel:
         return Sample(str(sample.name), nominal.values, modifiers)
 
     def _merged(
-        self, region: keys.Region, samples: list[keys.Sample], built: list[list[Sample]]
+        self, region: keys.RegionEntry, samples: list[keys.SampleEntry], built: list[list[Sample]]
     ) -> list[list[Sample]]:
         """The samples of a region after `MergeInto`: each at every point, or once for all of them."""
         groups: dict[str, list[int]] = {}
@@ -235,5 +237,5 @@ class AnalysisModel:
         )
 
 
-def _final_name(sample: keys.Sample) -> str:
+def _final_name(sample: keys.SampleEntry) -> str:
     return str(sample.merge_into or sample.name)

@@ -10,19 +10,19 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.readers.analysis.keys import Systematic
+from hepstat_cli.readers.analysis.keys import SystematicEntry
 from hepstat_cli.readers.analysis.smoothing import smoothed_variation
 from hepstat_cli.spec.workspace import HistoSys, HistoSysData, NormSys, NormSysData
 
 
-class Variation(Struct, frozen=True):
+class VariedYields(Struct, frozen=True):
     """The yields at +1σ and −1σ. A side that is `None` mirrors the other."""
 
     up: Array | None
     down: Array | None
 
 
-def parameter_names(systematic: Systematic, region: str, sample: str) -> list[str]:
+def parameter_names(systematic: SystematicEntry, region: str, sample: str) -> list[str]:
     """The parameters that a systematic has on one sample in one region."""
     count = len(systematic.members) // {"Hessian": 1, "Replicas": 1, "HessianPairs": 2}.get(
         systematic.type, 1
@@ -38,7 +38,7 @@ def parameter_names(systematic: Systematic, region: str, sample: str) -> list[st
 
 
 def modifiers_of(
-    systematic: Systematic, region: str, sample: str, nominal: Array, templates: Sequence[Array]
+    systematic: SystematicEntry, region: str, sample: str, nominal: Array, templates: Sequence[Array]
 ) -> Iterator[NormSys | HistoSys]:
     """The modifiers of one sample in one region. `templates` are the histograms that were requested."""
     names = parameter_names(systematic, region, sample)
@@ -65,20 +65,24 @@ def modifiers_of(
         yield from split(name, nominal, variation, f"{region}/{sample}", systematic.only)
 
 
-def _variations(systematic: Systematic, nominal: Array, templates: Sequence[Array]) -> list[Variation]:
+def _variations(
+    systematic: SystematicEntry, nominal: Array, templates: Sequence[Array]
+) -> list[VariedYields]:
     match systematic.type:
         case "Envelope":
-            return [Variation(np.max([nominal, *templates], axis=0), np.min([nominal, *templates], axis=0))]
+            return [
+                VariedYields(np.max([nominal, *templates], axis=0), np.min([nominal, *templates], axis=0))
+            ]
         case "Hessian":
-            return [Variation(each, None) for each in templates]
+            return [VariedYields(each, None) for each in templates]
         case "Replicas":
             # With a unit Gaussian for each, the yields of all bins have the replicas' covariance.
             shifts = (templates - np.mean(templates, axis=0)) / math.sqrt(len(templates) - 1)
-            return [Variation(nominal + each, None) for each in shifts]
+            return [VariedYields(nominal + each, None) for each in shifts]
         case "NormPlusShape" if len(templates) == 1:
             has_down = systematic.up and systematic.up.symmetrize
-            return [Variation(None, templates[0]) if has_down else Variation(templates[0], None)]
-    return [Variation(up, down) for up, down in zip(templates[::2], templates[1::2], strict=True)]
+            return [VariedYields(None, templates[0]) if has_down else VariedYields(templates[0], None)]
+    return [VariedYields(up, down) for up, down in zip(templates[::2], templates[1::2], strict=True)]
 
 
 def _mirrored(factor: float) -> float:
@@ -87,7 +91,7 @@ def _mirrored(factor: float) -> float:
 
 
 def split(
-    name: str, nominal: Array, variation: Variation, place: str, only: str | None = None
+    name: str, nominal: Array, variation: VariedYields, place: str, only: str | None = None
 ) -> Iterator[NormSys | HistoSys]:
     """A normsys, and a histosys that keeps the total. Where a total vanishes, a histosys carries both."""
     sides = [each for each in (variation.up, variation.down) if each is not None]

@@ -5,7 +5,7 @@ from itertools import product
 
 from msgspec import Struct
 
-from hepstat_cli.readers.analysis.entries import Text, nearest
+from hepstat_cli.readers.analysis.entries import PlacedText, nearest
 from hepstat_cli.readers.analysis.keys import Analysis
 from hepstat_cli.spec.grid import Values, point_name
 from hepstat_cli.syntax.quantities import to_number
@@ -13,17 +13,17 @@ from hepstat_cli.syntax.quantities import to_number
 MAX_POINTS = 10_000
 
 
-class Point(Struct, frozen=True):
+class AnalysisPoint(Struct, frozen=True):
     """`texts` replace the placeholders, and `values` are the point's coordinates."""
 
     name: str
-    texts: dict[str, Text]
+    texts: dict[str, PlacedText]
     values: Values
 
 
-def points_of(analysis: Analysis) -> list[Point]:
+def points_of(analysis: Analysis) -> list[AnalysisPoint]:
     """Every point, in the order written. There is none without `Points`."""
-    entries, found = analysis.points, dict[str, Point]()
+    entries, found = analysis.points, dict[str, AnalysisPoint]()
     if sum(math.prod(map(len, each.values())) for each in entries) > MAX_POINTS:
         raise analysis.fault("Points", f"there are more than the limit of {MAX_POINTS}")
     keys = [key for key in (entries[0] if entries else ()) if key != "Name"]
@@ -40,6 +40,6 @@ def points_of(analysis: Analysis) -> list[Point]:
             texts = dict(zip(entry, combination, strict=True))
             values: Values = {a: str(texts[a]) if (n := to_number(texts[a])) is None else n for a in axes}
             name = str(texts["Name"].filled(texts)) if "Name" in texts else point_name(values)
-            if found.setdefault(name, point := Point(name, texts, values)) is not point:
+            if found.setdefault(name, point := AnalysisPoint(name, texts, values)) is not point:
                 raise first.fault(f"there are two points {name!r}")
     return list(found.values())

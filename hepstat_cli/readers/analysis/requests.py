@@ -6,17 +6,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hepstat_cli import journal
-from hepstat_cli.readers.analysis.entries import Text
-from hepstat_cli.readers.analysis.keys import Analysis, General, Region, Sample, Template
+from hepstat_cli.readers.analysis.entries import PlacedText
+from hepstat_cli.readers.analysis.keys import Analysis, GeneralEntry, RegionEntry, SampleEntry, TemplateEntry
 
 
 class Filling(Struct, frozen=True, cache_hash=True):
     """What to make of the events of a file."""
 
-    variable: Text | None = None
+    variable: PlacedText | None = None
     edges: tuple[float, ...] = ()
-    filter: Text | None = None
-    weight: Text | None = None
+    filter: PlacedText | None = None
+    weight: PlacedText | None = None
     overflow: bool = False
     # Variations need no Σw².
     squares: bool = True
@@ -24,7 +24,7 @@ class Filling(Struct, frozen=True, cache_hash=True):
     hidden: tuple[int, ...] = ()
 
     @property
-    def expressions(self) -> dict[str, Text]:
+    def expressions(self) -> dict[str, PlacedText]:
         """The expressions that it has, by field."""
         every = {"variable": self.variable, "filter": self.filter, "weight": self.weight}
         return {name: text for name, text in every.items() if text is not None}
@@ -33,8 +33,8 @@ class Filling(Struct, frozen=True, cache_hash=True):
 class Request(Struct, frozen=True, cache_hash=True):
     """The sum over some files. A path of the form FILE:OBJECT names a stored histogram, and needs no more."""
 
-    paths: tuple[Text, ...]
-    tree: Text | None
+    paths: tuple[PlacedText, ...]
+    tree: PlacedText | None
     filling: Filling
 
     def at_point(self, values: Mapping[str, str]) -> "Request":
@@ -61,7 +61,7 @@ class SampleRequests(Struct, frozen=True):
         return SampleRequests(self.nominal.at_point(values), varied)
 
 
-def sample_requests(analysis: Analysis, region: Region, sample: Sample) -> SampleRequests:
+def sample_requests(analysis: Analysis, region: RegionEntry, sample: SampleEntry) -> SampleRequests:
     """All the histograms of a simulated sample. A side that mirrors the other has none."""
     varied = {}
     for each in analysis.systematics:
@@ -73,9 +73,11 @@ def sample_requests(analysis: Analysis, region: Region, sample: Sample) -> Sampl
     return SampleRequests(request(analysis.general, region, sample), varied)
 
 
-def request(general: General, region: Region, sample: Sample, template: Template | None = None) -> Request:
+def request(
+    general: GeneralEntry, region: RegionEntry, sample: SampleEntry, template: TemplateEntry | None = None
+) -> Request:
     """One histogram. A key of the template replaces the sample's, and that replaces the region's."""
-    own = template or Template()
+    own = template or TemplateEntry()
     chosen = _expression("Filter", own.filter, sample.filter, region.filter)
     filling = Filling(
         _expression("Variable", own.variable, region.variable),
@@ -88,11 +90,11 @@ def request(general: General, region: Region, sample: Sample, template: Template
     return Request(_paths(general, region, sample, own), _first(own.tree, sample.tree), filling)
 
 
-def _first(*texts: Text | None) -> Text | None:
+def _first(*texts: PlacedText | None) -> PlacedText | None:
     return next((each for each in texts if each is not None), None)
 
 
-def _expression(key: str, *texts: Text | None) -> Text | None:
+def _expression(key: str, *texts: PlacedText | None) -> PlacedText | None:
     """The first that is given. In it, `{key}` stands for the one that it replaces."""
     for number, text in enumerate(texts):
         if text is not None:
@@ -103,11 +105,13 @@ def _expression(key: str, *texts: Text | None) -> Text | None:
     return None
 
 
-def _paths(general: General, region: Region, sample: Sample, own: Template) -> tuple[Text, ...]:
+def _paths(
+    general: GeneralEntry, region: RegionEntry, sample: SampleEntry, own: TemplateEntry
+) -> tuple[PlacedText, ...]:
     path = general.input_path
     region_path = _first(own.region_path, region.region_path)
     variation_path = _first(own.variation_path, general.variation_path)
-    parts: list[tuple[str, list[Text], Region | Sample | None]] = [
+    parts: list[tuple[str, list[PlacedText], RegionEntry | SampleEntry | None]] = [
         ("RegionPath", [] if region_path is None else [region_path], region),
         ("SamplePath", own.sample_path or sample.sample_path, sample),
         ("VariationPath", [] if variation_path is None else [variation_path], None),
@@ -122,8 +126,8 @@ def _paths(general: General, region: Region, sample: Sample, own: Template) -> t
         else:
             # A fault is most likely in the last piece that was put in.
             paths = [
-                Text.at(each.filled({key: text}), text.place if text else each.place)
+                PlacedText.at(each.filled({key: text}), text.place if text else each.place)
                 for each in paths
-                for text in texts or [Text()]
+                for text in texts or [PlacedText()]
             ]
     return tuple(paths)

@@ -9,12 +9,12 @@ from hepstat_cli.errors import InputError
 from hepstat_cli.readers.files import MAX_NESTING, InputFile
 
 # Each is given the event that starts the value, and a collection its items too. Keys and values alternate.
-Scalar = Callable[[Any], Any]
-Collection = Callable[[Any, list[Any]], Any]
+ScalarMaker = Callable[[Any], Any]
+CollectionMaker = Callable[[Any, list[Any]], Any]
 
 
 def yaml_documents(
-    file: InputFile, scalar: Scalar, sequence: Collection, mapping: Collection, most: int
+    file: InputFile, scalar: ScalarMaker, sequence: CollectionMaker, mapping: CollectionMaker, most: int
 ) -> list[Any]:
     """The documents in a file. It may hold `most` values, with aliases counted each time they are used."""
     items: list[Any] = []

@@ -9,7 +9,7 @@ from support.analysis_inputs import EDGES, at_one_sigma, counted, modifier_of, s
 from support.command_line import codes
 
 from hepstat_cli.errors import InputError
-from hepstat_cli.readers.analysis.entries import Text
+from hepstat_cli.readers.analysis.entries import PlacedText
 from hepstat_cli.readers.analysis.expressions import formula_of
 from hepstat_cli.readers.analysis.smoothing import smoothed_variation
 
@@ -158,7 +158,7 @@ X, N = np.array([0.7, 0.1, -2.5, 3.5, np.nan], "f4"), np.array([0, 1, 5, 6, 7])
     ],
 )
 def test_expressions_mean_what_they_do_in_numpy(text, expected):
-    assert_allclose(formula_of(Text(text))({"x": X.astype(float), "n": N * 1.0}), expected, rtol=1e-6)
+    assert_allclose(formula_of(PlacedText(text))({"x": X.astype(float), "n": N * 1.0}), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_expressions_mean_what_they_do_in_numpy(text, expected):
 )
 def test_an_ambiguous_expression_or_code_is_refused(text):
     with pytest.raises(InputError):
-        formula_of(Text(text))
+        formula_of(PlacedText(text))
 
 
 def members(search):
