@@ -11,9 +11,25 @@ Regions:
     Binning: [200, 350, 500, 600, 700, 1000]
     Overflow: true
     Blind: true
-  - {Name: VR, Filter: (nb == 1) & (met > 140), Variable: mass, Binning: [200, 350, 550, 1000], Mask: true}
-  - {Name: CR_top, Filter: (nb == 2) & (met <= 140), Variable: mass, Binning: [200, 300, 400, 550, 1000]}
-  - {Name: CR_w, Filter: nb == 0, Variable: met, Binning: [0, 70, 140, 400]}
+  - Name: VR
+    Label: Validation region
+    Filter: (nb == 1) & (met > 140)
+    Variable: mass
+    AxisTitle: Mass [GeV]
+    Binning: [200, 350, 550, 1000]
+    Mask: true
+  - Name: CR_top
+    Label: Top control region
+    Filter: (nb == 2) & (met <= 140)
+    Variable: mass
+    AxisTitle: Mass [GeV]
+    Binning: [200, 300, 400, 550, 1000]
+  - Name: CR_w
+    Label: W control region
+    Filter: nb == 0
+    Variable: met
+    AxisTitle: Missing energy [GeV]
+    Binning: [0, 70, 140, 400]
 
 Samples:
   - {Name: data, SamplePath: data, Tree: nominal, Data: true}

@@ -100,8 +100,7 @@ def _events(file: InputFile, tree: PlacedText | None, part: int) -> tuple[EventC
         raise InputError(f"{file.name} has {len(root.trees)} trees", advice)
     if tree is not None and root.class_of(tree) not in TREE_CLASSES:
         raise InputError(f"{file.name} has no tree {tree[:200]!r}", nearest(tree, root.trees) or _STORED)
-    file.object = tree and str(tree)
-    source = EventTree(file)
+    source = EventTree(root, root.trees[0] if tree is None else str(tree))
     count = len(source.events)
     parts = max(-(-count // PART), 1)
     source.events = range(count * part // parts, count * (part + 1) // parts)

@@ -179,7 +179,7 @@ class HistogramStore:
             for source, own in wishes.items()
             if (lacking := {key: wish for key, wish in own.items() if key not in found.get(source, ())})
         }
-        if any(source.name.endswith(".root") for source in missing):
+        if any(source.name.endswith(".root") and not source.is_stored for source in missing):
             # Once here, and not again in each worker that is forked.
             import_module("uproot")
         # The first part of each tree tells how many there are. The others follow.
