@@ -20,7 +20,9 @@ if sys.argv[1].endswith(".json"):
 else:
     file = ROOT.TFile(sys.argv[1])
     workspace = file["combined"]
-workspace["ModelConfig"].fitTo(workspace["obsData"], Offset=True, PrintLevel=-1)
+config = workspace["ModelConfig"]
+fixed = config.GetGlobalObservables()
+config.GetPdf().fitTo(workspace["obsData"], GlobalObservables=fixed, Offset=True, PrintLevel=-1)
 """
 
 

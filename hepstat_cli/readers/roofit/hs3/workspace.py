@@ -214,8 +214,10 @@ class _Reader:
         own = [self.domains[each.value] for each in domains if each.value.endswith("_global_observables")]
         names = [axis.name for each in own for axis in each.each("axes")]
         for reference in likelihood.each("aux_data"):
-            data = self.datasets.get(self._named(reference, self.data, "dataset").name)
-            if data is None or data.rows != 1 or data.is_binned:
+            # The key is not in the standard. Without its data, the parameter point has the values.
+            if (data := self.datasets.get(reference.text())) is None:
+                continue
+            if data.rows != 1 or data.is_binned:
                 raise reference.fault("auxiliary data must be one entry, with axes")
             for name, (value,) in data.columns.items():
                 names.append(name)
