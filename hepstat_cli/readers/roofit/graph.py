@@ -60,8 +60,13 @@ class RooNode:
 
     def servers(self) -> list["RooNode"]:
         """The nodes that it depends on directly, each once, in the order of its members."""
-        members = [value for name, value in self.members.items() if name not in self.non_servers]
-        return list(dict.fromkeys(_nodes_in(members)))
+        # Every walk asks, so the answer is kept for as long as no reader adds or replaces members.
+        members, count, found = self.__dict__.get("_servers", (None, 0, []))
+        if members is not self.members or count != len(members):
+            values = [value for name, value in self.members.items() if name not in self.non_servers]
+            found = list(dict.fromkeys(_nodes_in(values)))
+            self.__dict__["_servers"] = self.members, len(self.members), found
+        return list(found)
 
 
 class RooList(list[RooNode]):

@@ -21,18 +21,18 @@ class Entry:
         return InputError(cause, advice, self.path)
 
     def __contains__(self, key: str) -> bool:
-        return self._of(dict, "an object").get(key) is not None
+        return (self.value if type(self.value) is dict else self._of(dict, "an object")).get(key) is not None
 
     def __getitem__(self, key: str) -> "Entry":
         if key not in self:
             raise self.fault(f"{key!r} is missing")
-        return self.get(key)
+        return Entry(self.value[key], self._path_of(key))
 
     def get(self, key: str, default: Any = None) -> "Entry":
         """A key's value, or else the default."""
-        if isinstance(default, Entry) and key not in self:
-            return default
-        return Entry(self.value[key] if key in self else default, f"{self.path}.{key}".removeprefix("."))
+        if key in self:
+            return Entry(self.value[key], self._path_of(key))
+        return default if isinstance(default, Entry) else Entry(default, self._path_of(key))
 
     def first(self, *keys: str) -> "Entry":
         """The value under the first of a key's spellings that is there."""
@@ -107,6 +107,9 @@ class Entry:
             except InputError:
                 pass  # Row by row, the fault gets its place.
         return np.array([each.numbers(width) for each in self.items()])
+
+    def _path_of(self, key: str) -> str:
+        return f"{self.path}.{key}" if self.path else key
 
     def _list(self, count: int | None) -> list[Any]:
         values: list[Any] = self._of(list, "a list")
