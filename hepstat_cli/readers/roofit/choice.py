@@ -48,8 +48,11 @@ def chosen_config(workspace: RooFitWorkspace, wanted: str | None) -> RooModelCon
     if not configs:
         names = [each.name for each in _main_pdfs(workspace)]
         return RooModelConfig("", _only(workspace, names, "pdfs that no other uses", "pdf"))
-    # Those of the two hypotheses of a test differ only in their snapshots.
-    if len({(each.pdf, each.pois) for each in configs.values()}) == 1 or "ModelConfig" in configs:
+    # Those of the two hypotheses of a test differ only in their snapshots. HS3's analyses differ in more.
+    if (
+        len({(each.pdf, each.pois, each.data and each.name) for each in configs.values()}) == 1
+        or "ModelConfig" in configs
+    ):
         return configs.get("ModelConfig") or next(iter(configs.values()))
     return configs[_only(workspace, configs, "ModelConfigs", "pdf")]
 

@@ -167,9 +167,9 @@ def _poisson(into: Constraints, pdf: RooNode) -> bool:
     count = t.value(members["x"])
     if members["x"].name in t.constants:
         check_count_range(pdf, count)
-    return into.poisson(
-        pdf, count if members.get("_noRounding") else math.floor(count), t.text(members["mean"])
-    )
+    # HistFactory's γ·τ is written out, or it would stay behind as a derived quantity that nothing uses.
+    mean = (t.formula if members["mean"].kind == "RooProduct" else t.text)(members["mean"])
+    return into.poisson(pdf, count if members.get("_noRounding") else math.floor(count), mean)
 
 
 def _gamma(into: Constraints, pdf: RooNode) -> bool:

@@ -58,7 +58,8 @@ def template_channel(
     name: str, pdf: RooNode, observables: Collection[str], data: RooDataset | None, name_of: NameOf
 ) -> tuple[spec.Channel, spec.Observation | None]:
     """The channel of a sum of templates, and the counts of its own rows of a dataset."""
-    with located(repr(pdf)):
+    # Yields that overflow are refused as the model is compiled.
+    with located(repr(pdf)), np.errstate(all="ignore"):
         name_of = cache(name_of)
         bins = Bins(in_dependency_order([pdf]), observables)
         terms = list(_products(pdf, bins))

@@ -211,7 +211,7 @@ class _Channel:
             if parameter not in scope.implied:
                 own = scope.nodes.get(f"{parameter.name}Constraint")
                 scope.implied[parameter] = (own if own and own.is_pdf else None) or (
-                    poisson_term(parameter, width**-2, scope)
+                    poisson_term(parameter, float(np.float64(width) ** -2), scope)
                     if how.value == "Poisson"
                     else _gaussian_term(parameter, centre, width, scope)
                 )

@@ -38,9 +38,15 @@ def fill(node: RooNode, entry: Entry, scope: Scope) -> None:
     if kind in _RULES:
         node.kind, node.members = _RULES[kind](entry, scope)
         return
-    values = [each for value in entry.value.values() for each in (value if type(value) is list else [value])]
-    servers = [scope.nodes[each] for each in values if type(each) is str and each in scope.nodes]
-    node.kind, node.members = kind, {"servers": RooList(each for each in servers if each is not node)}
+    # Its keys become members, in terms of which the user can give its formula.
+    node.kind = kind
+    for key, value in entry.value.items():
+        parts = value if type(value) is list else [value]
+        names = [each.get("name") if type(each) is dict else each for each in parts]
+        with suppress(InputError):
+            found = RooList(scope.node(Entry(each)) for each in names if key not in ("name", "type"))
+            if found:
+                node.members[key] = found if type(value) is list else found[0]
 
 
 def _plain(kind: str, keys: str, **fixed: Any) -> Rule:

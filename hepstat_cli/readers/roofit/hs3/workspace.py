@@ -25,7 +25,7 @@ from hepstat_cli.readers.roofit.hs3.types import fill
 
 def read_hs3(file: InputFile, analysis: str | None = None) -> RooFitWorkspace:
     """The workspace. Its variables have the domain and the start of one analysis, by default the first."""
-    with located(file.name):
+    with located(file.name), np.errstate(all="ignore"):
         return _Reader(Entry(file.json()), analysis).workspace(file.name)
 
 
@@ -59,6 +59,8 @@ class _Reader:
         configs = self._configs()
         nodes = self.scope.nodes
         in_dependency_order(nodes.values())
+        if len(configs) == 1:
+            self._warn_of_loose_constraints(*configs.values())
         snapshots = {name: self._snapshot(point) for name, point in self.points.items()}
         return RooFitWorkspace("HS3", place, nodes, self.datasets, configs, snapshots)
 
@@ -180,20 +182,28 @@ class _Reader:
             scope.pdf(each)
             for each in (*likelihood.each("aux_distributions"), *analysis.each("aux_likelihood_terms"))
         ]
-        channels = []
+        channels, single = [], []
         for pdf, datum in zip(pdfs, likelihood["data"].items(len(pdfs)), strict=True):
             entry = self._named(datum, self.data, "dataset") if isinstance(datum.value, str) else None
             if entry and entry["type"].value != "point":
                 channels.append((pdf, self.datasets[entry.name]))
-                continue
-            # A single number is the global observable of a constraint.
-            if not isinstance(observable := pdf.members.get("x"), RooVariable):
+            elif isinstance(observable := pdf.members.get("x"), RooVariable):
+                single.append((pdf, observable, (entry["value"] if entry else datum).number()))
+            else:
                 raise datum.fault(f"one number is no data for {pdf!r}, which has no variable x")
-            if self._is_chosen(analysis):
-                observable.value, observable.is_constant = (entry["value"] if entry else datum).number(), True
-            constraints.append(pdf)
         if not channels:
-            raise likelihood["data"].fault("there is no binned or unbinned dataset among them")
+            channels = [
+                (pdf, RooDataset(x.name, {x.name: x}, {x.name: np.array([value])}))
+                for pdf, x, value in single
+            ]
+            single = []
+        # Beside other data, one number is the global observable of a constraint.
+        for pdf, observable, value in single:
+            constraints.append(pdf)
+            if self._is_chosen(analysis):
+                observable.value, observable.is_constant = value, True
+        if not channels:
+            raise likelihood["distributions"].fault("there are none")
         with located(likelihood.path):
             self._check_observables(channels)
         pdf, data = self._with_data(likelihood.name, channels)
@@ -264,6 +274,30 @@ class _Reader:
         while name in self.datasets:
             name += "_data"
         return joined, self.datasets.setdefault(name, _combined(name, category, parts))
+
+    def _warn_of_loose_constraints(self, config: RooModelConfig) -> None:
+        """ROOT exports a constraint that it cannot attach to a modifier, but leaves it out of the likelihood."""
+        nodes = self.scope.nodes
+        used = set(
+            in_dependency_order(nodes[name] for name in (config.pdf or "", *config.external_constraints))
+        )
+        priors = {each.value for one in self.analyses.values() for each in _references(one, "prior")}
+        free = {each.name for each in used if isinstance(each, RooVariable) and not each.is_constant}
+        loose = []
+        for name in self.pdfs.keys() - priors:
+            if nodes[name] not in used and nodes[name].kind in (
+                "RooGaussian",
+                "RooPoisson",
+                "RooLognormal",
+                "RooGamma",
+            ):
+                behind = in_dependency_order([nodes[name]])
+                own = {each.name for each in behind if isinstance(each, RooVariable) and not each.is_constant}
+                own -= set(config.global_observables)
+                loose += [name] if own and own <= free and own.isdisjoint(config.observables) else []
+        if loose:
+            cause = f"the likelihood leaves out {listed(sorted(loose))}, which would constrain its parameters"
+            journal.warn("hs3-ignored", f"{cause}; to include one, add it to aux_distributions")
 
     def _snapshot(self, point: Entry) -> dict[str, RooVariable | RooCategory]:
         clones: dict[str, RooVariable | RooCategory] = {}
