@@ -144,6 +144,39 @@ def codes():
     return made
 
 
+def edited():
+    """As tools that combine workspaces leave them: renamed, with parameters tied, and with sums and formulas."""
+    background = sample("b", 1, 50, ["xsec", "twin"], ["scale", "shower"])
+    background.ActivateStatError()
+    first = workspace({"SR": (1, "Poisson", [signal(1), background, sample("c", 1, 20), sample("d", 1, 9)])})
+    made = ROOT.RooWorkspace("combined")
+    made.Import(
+        first["model_SR"], ROOT.RooFit.RenameAllNodes("run2"), ROOT.RooFit.RenameVariable("obs_x_SR", "x")
+    )
+    templates = ROOT.RooArgList(*(made[f"{name}_SR_Hist_alphanominal_run2"] for name in "cd"))
+    weights = ROOT.RooArgList(made["mu"], made.factory("expr::rest('1 + 0.1 * alpha_xsec', alpha_xsec)"))
+    made.Import(ROOT.RooRealSumFunc("both", "", templates, weights), ROOT.RooFit.RecycleConflictNodes())
+    made.factory(
+        "prod::tilted(d_SR_Hist_alphanominal_run2, expr::tilt('1 + slope * x', x, slope[0.1,-0.2,1]))"
+    )
+    made.factory("prod::scaled(c_SR_scaleFactors_run2, alpha_xsec, alpha_xsec, 0.1)")
+    changes = "c_SR_Hist_alphanominal_run2=both, d_SR_Hist_alphanominal_run2=tilted"
+    made.factory(
+        f"EDIT::model(model_SR_run2, {changes}, c_SR_scaleFactors_run2=scaled, alpha_twin=alpha_xsec)"
+    )
+    data = ROOT.RooDataSet("obsData", "", {made["x"]}, WeightVar="weight")
+    for centre, count in zip((0.5, 2.0, 3.25), (80, 95, 70), strict=True):
+        made["x"].setVal(centre)
+        data.add({made["x"]}, count)
+    made.Import(data)
+    config = ROOT.RooStats.ModelConfig("ModelConfig", made)
+    config.SetPdf("model")
+    config.SetParametersOfInterest("mu")
+    config.SetGlobalObservables(made.allVars().selectByName("nom*"))
+    made.Import(config)
+    return made
+
+
 def with_function():
     """Templates in one channel, and events in another."""
     made = workspace({"SR": (1, "Poisson", [signal(1), sample("b", 1, 50, ["xsec"])])})
@@ -242,7 +275,7 @@ def main():
     # A ROOT file keeps the name that it was opened under.
     os.chdir(FOLDER)
     references = {}
-    for make in (modifiers, constraints, several_observables, codes, with_function, functions):
+    for make in (modifiers, constraints, several_observables, codes, with_function, functions, edited):
         made, name = make(), "histfactory-" * (make is not functions) + make.__name__.replace("_", "-")
         if make is not functions:
             made.writeToFile(f"{name}.root")

@@ -1,4 +1,4 @@
-"""HistFactory workspaces and their HS3 exports, against RooFit. scripts/histfactory_workspaces.py makes both."""
+"""HistFactory workspaces and HS3 exports against RooFit, from scripts/histfactory_workspaces.py."""
 
 import json
 from pathlib import Path
@@ -26,6 +26,7 @@ MODIFIERS = str(DATA / "histfactory-modifiers.root")
         ("histfactory-modifiers.root", 1e-9),
         ("histfactory-several-observables.root", 1e-9),
         ("histfactory-codes.root", 1e-9),
+        ("histfactory-edited.root", 1e-9),
         ("histfactory-with-function.root", 1e-9),
         # RooFit normalises the Uniform constraint, a Gaussian of width 100, between ±10.
         ("histfactory-constraints.root", 3e-4),
@@ -84,5 +85,5 @@ def test_a_boundary_stretches_the_sextics(alpha):
 
 
 def test_a_negative_variation_has_no_logarithm():
-    with pytest.raises(InputError, match="parameter 'a': code 5 cannot interpolate from 1 to -0.1"):
+    with pytest.raises(InputError, match=r"parameter 'a': code 5 cannot interpolate from 1 to -0.1"):
         interpolated("f", 1.0, [Variation(RooVariable("a"), -0.1, 2.0, 5)], is_floored=False)

@@ -144,7 +144,7 @@ def test_each_way_to_state_a_constraint(version, modifier, penalty):
 def test_a_constraint_outside_the_likelihood_is_pointed_out():
     loose = {"name": "loose", "type": "gaussian_dist", "x": "mu", "mean": 1, "sigma": 2}
     given = templates(channel("c", [9], signal([1])), others=[loose])
-    with pytest.warns(api.HepstatWarning, match="leaves out loose"):
+    with pytest.warns(api.HepstatWarning, match=r"leaves out loose"):
         api.model(given)
     given["likelihoods"][0]["aux_distributions"] = ["loose"]
     assert_allclose(nll_change(given, mu=3.0), 2 - 9 * np.log(3) + 0.5)
@@ -166,7 +166,7 @@ def test_each_way_to_state_an_interpolation(interpolation, factor):
 
 def test_an_unknown_type_takes_the_users_formula():
     given = unbinned({"type": "falling_dist", "x": "x", "rate": "mu"})
-    with pytest.raises(InputError, match="falling_dist 'pdf'.*x, rate"):
+    with pytest.raises(InputError, match=r"falling_dist 'pdf'.*x, rate"):
         api.model(given)
     supplied = api.model(given, class_formula="falling_dist=exp(-rate * x)")
     known = unbinned({"type": "exponential_dist", "x": "x", "c": "mu"})
@@ -205,7 +205,7 @@ def test_an_analysis_has_its_own_domain_and_start():
         {"name": "narrow", "type": "product_domain", "axes": [{"name": "mu", "min": 1, "max": 3}]}
     ]
     given["analyses"].append({**given["analyses"][0], "name": "other", "domain": "narrow", "init": "b"})
-    with pytest.raises(UsageError, match="main, other"):
+    with pytest.raises(UsageError, match=r"main, other"):
         api.model(given)
     settings = api.model(given, pdf="other").spec.config.settings("mu")
     assert (settings.inits, settings.bounds) == ([2], [(1, 3)])
@@ -250,7 +250,7 @@ def test_a_mistake_gets_its_file_place_and_cause(hepstat, path, value, message):
     for key in outer:
         holder = holder[key]
     holder[last] = value
-    with pytest.raises(InputError, match="^model.json: ") as caught:
+    with pytest.raises(InputError, match=r"^model.json: ") as caught:
         api.model(hepstat.write("model.json", given))
     assert message in str(caught.value)
 

@@ -276,7 +276,7 @@ class _Reader:
         return joined, self.datasets.setdefault(name, _combined(name, category, parts))
 
     def _warn_of_loose_constraints(self, config: RooModelConfig) -> None:
-        """ROOT exports a constraint that it cannot attach to a modifier, but leaves it out of the likelihood."""
+        """ROOT leaves a constraint out of the likelihood if it cannot attach it to a modifier."""
         nodes = self.scope.nodes
         used = set(
             in_dependency_order(nodes[name] for name in (config.pdf or "", *config.external_constraints))
