@@ -145,7 +145,7 @@ def codes():
 
 
 def edited():
-    """As tools that combine workspaces leave them: renamed, with parameters tied, and with sums and formulas."""
+    """As tools that combine workspaces leave them: renamed, with tied parameters, sums and formulas."""
     background = sample("b", 1, 50, ["xsec", "twin"], ["scale", "shower"])
     background.ActivateStatError()
     first = workspace({"SR": (1, "Poisson", [signal(1), background, sample("c", 1, 20), sample("d", 1, 9)])})

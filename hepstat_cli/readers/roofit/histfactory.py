@@ -50,8 +50,8 @@ def is_template_sum(pdf: RooNode, observables: Collection[str]) -> bool:
 
 
 def channel_name(pdf: RooNode) -> str:
-    """What HistFactory called the channel of a sum of templates."""
-    return pdf.name.removesuffix("_model") or pdf.name
+    """What HistFactory called the channel of a sum of templates. Tools that edit it append to its name."""
+    return re.sub(r"(?<=.)_model(_.*)?$", "", pdf.name)
 
 
 def template_channel(
@@ -118,7 +118,7 @@ def _sample_name(node: RooNode, channels: list[str]) -> str:
         return node.attributes["sample"]
     name = node.name.removeprefix("L_x_")
     # A tool that combines workspaces renames the channel, and appends to the names of all nodes.
-    for channel in (*filter(None, (*channels, channels[0].rpartition("_model")[0])), ""):
+    for channel in (*channels, ""):
         ending = f"_{re.escape(channel)}" * bool(channel) + f"_({_AFTER_NAMES})"
         if match := re.match(f"(.+?){ending}", name):
             return match[1]

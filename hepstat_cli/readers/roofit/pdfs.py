@@ -9,6 +9,7 @@ from hepstat_cli import journal
 from hepstat_cli.errors import listed, option
 from hepstat_cli.readers.roofit.functions import covariance_root, name_in, reference_range
 from hepstat_cli.readers.roofit.graph import RooCategory, RooNode, RooVariable
+from hepstat_cli.readers.roofit.histfactory import is_template_sum
 from hepstat_cli.readers.roofit.histograms import histogram_shape, kernel_shape
 from hepstat_cli.readers.roofit.real_sums import function_shape, real_sum_shape
 from hepstat_cli.readers.roofit.translation import (
@@ -246,6 +247,9 @@ def factors_of(node: RooNode, t: Translation) -> Iterator[tuple[RooNode, frozens
         sets = list(pdf.members.get("_pdfNSetList") or ())
         for k, each in reversed(list(enumerate(factors))):
             names = frozenset(v.name for v in sets[k]) if k < len(sets) and sets[k] else None
+            if names and names.isdisjoint(t.columns) and is_template_sum(each, t.columns):
+                # Renaming an observable, as combining workspaces does, leaves its old name in this set.
+                names = None
             own = frozenset() if names is None else names if sets[k].name == "cset" else t.uses(each) - names
             waiting.append((each, given | own))
 
