@@ -37,9 +37,13 @@ class Constraints:
 
     def terms(self, x: Array, aux: Array) -> Array:
         """−ln L of each term above its least value, (n, terms)."""
-        offset, precision = self._offsets(x, aux)
         counts = poisson_nll(aux[:, self._split :], self.tau * x.take(self.poisson, axis=1))
-        return np.concatenate([0.5 * precision * offset * offset, counts], axis=1)
+        return np.concatenate([self.gaussian_terms(x, aux), counts], axis=1)
+
+    def gaussian_terms(self, x: Array, aux: Array) -> Array:
+        """The first of those."""
+        offset, precision = self._offsets(x, aux)
+        return 0.5 * precision * offset * offset
 
     def nll(self, x: Array, aux: Array) -> Array:
         """The sum of `terms`."""
@@ -48,14 +52,18 @@ class Constraints:
 
     def add_derivatives(self, x: Array, aux: Array, gradient: Array, diagonal: Array) -> None:
         """Add their first and second derivatives to (n, P) arrays."""
-        if self._split:
-            offset, precision = self._offsets(x, aux)
-            gradient[:, self.gaussian] += precision * offset
-            diagonal[:, self.gaussian] += precision
+        self.add_gaussian_derivatives(x, aux, gradient, diagonal)
         if len(self.poisson):
             first, second = poisson_slopes(aux[:, self._split :], self.tau * x.take(self.poisson, axis=1))
             gradient[:, self.poisson] += self.tau * first
             diagonal[:, self.poisson] += self.tau**2 * second
+
+    def add_gaussian_derivatives(self, x: Array, aux: Array, gradient: Array, diagonal: Array) -> None:
+        """The same for the Gaussian terms alone."""
+        if self._split:
+            offset, precision = self._offsets(x, aux)
+            gradient[:, self.gaussian] += precision * offset
+            diagonal[:, self.gaussian] += precision
 
     def offset(self, aux: Array) -> float:
         """What `nll` leaves out of −ln L, for one data set."""

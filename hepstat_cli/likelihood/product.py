@@ -201,9 +201,14 @@ class Likelihood:
         return sum(own[0].shape[-1] for _, own in self.shares(self.observed))
 
     @property
+    def shared_parameters(self) -> int:
+        """How many free parameters are not per-bin."""
+        return int((~self.parameters.fixed & ~self.parameters.per_bin).sum())
+
+    @property
     def size(self) -> int:
-        """Data points times the free parameters that are not per-bin: the size that the manual speaks of."""
-        return self.data_points * max(int((~self.parameters.fixed & ~self.parameters.per_bin).sum()), 1)
+        """Data points times `shared_parameters`: the size that the manual speaks of."""
+        return self.data_points * max(self.shared_parameters, 1)
 
     def batch_rows(self, extra: int = 0, numbers: int = BATCH_NUMBERS) -> int:
         """How many rows to compute at once, if each needs `extra` numbers more than the terms do.

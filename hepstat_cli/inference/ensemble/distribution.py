@@ -9,33 +9,29 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hepstat_cli.inference.ensemble.loop import Measured
+from hepstat_cli.inference.ensemble.loop import GROUPS, Measured, gathered
 from hepstat_cli.numerics.arrays import Array, Index
 
 # Statistics this close are equal: fast fits tell no more. Ties count into the tail.
 TIE = 1e-3
-# G. The errors are then themselves good to 1/√(2G), or 16%.
-GROUPS = 20
 # Toys are kept in bins of this relative width, with one more edge exactly at the observed statistic.
 _BIN_WIDTH = 0.004
 _EDGES = np.concatenate([[0], np.exp(np.arange(math.log(TIE), math.log(1e4), _BIN_WIDTH))])
 
 
 class Distribution:
-    """The statistic takes the rising `values`, with `weights` (groups, values, K) at each of K points.
+    """The statistic takes the rising `values`, with `weights` (R, values, K) at each of K points.
 
     Probabilities come as replicas (R, K): row 0 is the estimate, and `error` turns the column of anything
-    computed from them into its Monte Carlo error. An exact sum has one group, and one replica.
+    computed from them into its Monte Carlo error. An exact sum has one replica.
     """
 
     def __init__(self, values: Array, weights: Array, count: int) -> None:
         self.values = values
         self.count = count
         self.exact = len(weights) == 1
-        total = weights.sum(axis=0, keepdims=True)
-        replicas = total if self.exact else np.concatenate([total, np.maximum(total - weights, 0)])
-        above = np.zeros((len(replicas), len(values) + 1, weights.shape[2]))
-        np.cumsum(replicas[:, ::-1], axis=1, out=above[:, -2::-1])
+        above = np.zeros((len(weights), len(values) + 1, weights.shape[2]))
+        np.cumsum(weights[:, ::-1], axis=1, out=above[:, -2::-1])
         self._above = above / np.maximum(above[:, :1], 1e-300)
 
     @classmethod
@@ -43,7 +39,9 @@ class Distribution:
         """Of a statistic that is never negative. `observed` is the value whose tail matters most."""
         edges = _EDGES if observed is None else np.sort(np.append(_EDGES, max(observed - TIE, 0)))
         weights, count = np.zeros(0), 0
-        for block in blocks:
+        for block in (blocks := iter(blocks)):
+            if block.drawn is not None:
+                return cls._of_screened([block, *blocks], edges)
             if block.exact:
                 order = np.argsort(block.values)
                 return cls(block.values[order], block.weights[None, order], len(order))
@@ -54,7 +52,25 @@ class Distribution:
                 np.add.at(weights[:, :, point], (block.numbers % GROUPS, bins), column)
             count += len(bins)
         filled = np.flatnonzero(weights.any(axis=(0, 2)) | (edges == 0))
-        return cls(edges[filled], weights[:, filled], count)
+        return cls(edges[filled], _replicas(weights[:, filled]), count)
+
+    @classmethod
+    def _of_screened(cls, blocks: list[Measured], edges: Array) -> "Distribution":
+        """In each replica, the fitted toys of a stratum are scaled to the weight of all that were drawn."""
+        toys, drawn = (
+            gathered(blocks),
+            np.sum([block.drawn for block in blocks if block.drawn is not None], axis=0),
+        )
+        strata = np.concatenate([block.strata for block in blocks if block.strata is not None])
+        groups, fitted = toys.numbers % GROUPS, np.zeros(drawn.shape)
+        np.add.at(fitted, (groups, strata), toys.weights)
+        bins = np.searchsorted(edges, np.maximum(toys.values, 0), side="right") - 1
+        filled, places = np.unique(np.append(bins, 0), return_inverse=True)
+        weights = np.zeros((GROUPS + 1, len(filled), drawn.shape[2]))
+        for replica, scale in enumerate(_replicas(drawn) / np.maximum(_replicas(fitted), 1e-300)):
+            kept = np.flatnonzero(groups != replica - 1)
+            np.add.at(weights[replica], places[kept], toys.weights[kept] * scale[strata[kept]])
+        return cls(edges[filled], weights, len(bins))
 
     def tail(self, value: float | Array) -> Array:
         """P(statistic ≥ value). From toys, exact for the observed value and to a bin's width for others."""
@@ -93,6 +109,12 @@ class Distribution:
         above = self._above[0, np.searchsorted(self.values, edges[:-1]), point]
         fractions: Array = np.abs(np.diff(above, append=0))
         return fractions
+
+
+def _replicas(by_group: Array) -> Array:
+    """The sum over the groups, and then the sums that leave one out."""
+    total = by_group.sum(axis=0, keepdims=True)
+    return np.concatenate([total, np.maximum(total - by_group, 0)])
 
 
 def error(replicas: Array) -> float:

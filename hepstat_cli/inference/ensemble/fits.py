@@ -2,22 +2,34 @@
 
 import numpy as np
 
-from hepstat_cli.fitting.newton import Minima, minimise
+from hepstat_cli.fitting.newton import QUICK, Minima, minimise
+from hepstat_cli.fitting.primal_dual import fit_templates
 from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.likelihood.templates.linearised import poisson_templates
 from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.numerics.covariance import STIFF
 
 
-def fit_toys(likelihood: Likelihood, data: Data, start: Array, held: Mask) -> Minima:
-    """Fast fits from `start`, (P,) or (n, P). Those that fail are tried again from two other points."""
-    first = start
-    if start.ndim == 1 and likelihood.counts and data is not likelihood.observed:
-        batches = likelihood.batches(len(data))
-        first = np.concatenate([_scoring_step(likelihood, data.take(rows), start, held) for rows in batches])
-    elif start.ndim == 1:
-        first = np.tile(start, (len(data), 1))
-    start = np.broadcast_to(start, first.shape)
-    fits = minimise(likelihood, data, first, held, precise=False)
+def fit_toys(
+    likelihood: Likelihood, data: Data, start: Array, held: Mask, tolerance: float = QUICK
+) -> Minima:
+    """Fast fits from `start`: one point (P,), or (n, P) from earlier fits to the same data.
+
+    Those that fail are tried again from two other points.
+    """
+    counts, warm = likelihood.counts, start.ndim == 2
+    first = start = start if warm else np.tile(start, (len(data), 1))
+    if poisson_templates(likelihood.terms):
+        fits = fit_templates(likelihood, data, start, held, tolerance, warm)
+        if len(rows := np.flatnonzero(~fits.converged)):
+            fits.replace(rows, minimise(likelihood, data.take(rows), fits.x[rows], held, False, tolerance))
+    else:
+        if counts and not warm and data is not likelihood.observed:
+            batches = likelihood.batches(len(data))
+            first = np.concatenate(
+                [_scoring_step(likelihood, data.take(rows), start[0], held) for rows in batches]
+            )
+        fits = minimise(likelihood, data, first, held, False, tolerance)
     parameters = likelihood.parameters
     # A factor at its bound of zero may make a toy impossible, so both other starts keep off the bounds.
     margin = np.minimum(1e-2, 0.1 * (parameters.upper - parameters.lower))

@@ -17,17 +17,20 @@ memory stays bounded if they are folded as they come, by `average` or into a `Di
 - Failed fits are left out and counted. `report` warns of them, or refuses the result if they are many.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
 from hepstat_cli.inference.ensemble.plan import ToyPlan
+from hepstat_cli.inference.ensemble.screening import POOL, Screen
 from hepstat_cli.inference.ensemble.sources import ToySource
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index
@@ -43,6 +46,8 @@ _NEGLIGIBLE = 1e-6
 # About how many sums it takes to invert a test.
 _SUMS_IN_A_SEARCH = 10
 _MOST_REMEMBERED = 100_000
+# The toys are dealt into this many groups for a jackknife. Errors are then good to 1/√(2·GROUPS), or 16%.
+GROUPS = 20
 
 
 class Measured(Struct, frozen=True):
@@ -50,6 +55,8 @@ class Measured(Struct, frozen=True):
 
     At each of the source's K hypotheses, a weight over the sum of all is a probability. `lost` (K,) is the
     weight of the `failed` data sets. `numbers` (n,) count the toys of each hypothesis from zero.
+
+    Toys that passed a `Screen` have `strata` (n,), and `drawn` (GROUPS, strata, K) is the weight of all toys.
     """
 
     values: Array
@@ -58,14 +65,19 @@ class Measured(Struct, frozen=True):
     failed: int
     lost: Array
     exact: bool
+    strata: Index | None = None
+    drawn: Array | None = None
 
     @classmethod
-    def of(cls, values: Array, weights: Array, numbers: Index, exact: bool = False) -> "Measured":
+    def of(
+        cls, values: Array, weights: Array, numbers: Index, exact: bool = False, strata: Index | None = None
+    ) -> "Measured":
         """From all data sets. One has failed if its first value or its weight is NaN."""
-        bad = np.isnan(values.reshape(len(values), -1)[:, 0]) | np.isnan(weights[:, 0])
+        bad = np.isnan(values.reshape(len(values), -1 if len(values) else 1)[:, 0]) | np.isnan(weights[:, 0])
         lost = np.nansum(weights[bad], axis=0)
         good = ~bad if bad.any() else slice(None)
-        return cls(values[good], weights[good], numbers[good], int(bad.sum()), lost, exact)
+        strata = None if strata is None else strata[good]
+        return cls(values[good], weights[good], numbers[good], int(bad.sum()), lost, exact, strata)
 
 
 def gathered(blocks: Iterable[Measured]) -> Measured:
@@ -124,11 +136,21 @@ class Ensemble:
         return not self.toys
 
     def run(
-        self, source: ToySource, measure: Measure, count: int, *names: float | str, label: str = "toys"
+        self,
+        source: ToySource,
+        measure: Measure,
+        count: int,
+        *names: float | str,
+        label: str = "toys",
+        screen: Screen | None = None,
     ) -> Iterator[Measured]:
         """The exact sum if there is one, and else `count` toys for each hypothesis."""
         exact = self.summed(source, measure)
-        return iter([exact]) if exact else self.sampled(source, measure, count, *names, label=label)
+        return (
+            iter([exact])
+            if exact
+            else self.sampled(source, measure, count, *names, label=label, screen=screen)
+        )
 
     def plan_search(self, largest: ToySource) -> None:
         """Before the many runs of a search: never sum this kind of source, unless `largest` can be summed."""
@@ -159,11 +181,23 @@ class Ensemble:
         return block
 
     def sampled(
-        self, source: ToySource, measure: Measure, count: int, *names: float | str, label: str = "toys"
+        self,
+        source: ToySource,
+        measure: Measure,
+        count: int,
+        *names: float | str,
+        label: str = "toys",
+        screen: Screen | None = None,
     ) -> Iterator[Measured]:
-        """`measure` of `count` toys for each hypothesis, from the random streams with these `names`."""
+        """`measure` of `count` toys for each hypothesis, from the random streams with these `names`.
+
+        With a `screen`, `POOL` times as many are drawn, and about that many pass it.
+        """
         block = min(_block_size(self.likelihood, count * source.hypotheses), self._largest_block)
         size = max(block // source.hypotheses, 1)
+        if screen:
+            # A search makes many short runs. An even number of equal tasks keeps two workers busy to the end.
+            count, size = POOL * count, math.ceil(POOL * count / (2 * math.ceil(count / size / 2)))
         tasks = [range(first, min(first + size, count)) for first in range(0, count, size)]
         stream: _Stream = (self.plan.seed, *names)
         if self._slow:
@@ -173,7 +207,7 @@ class Ensemble:
                 for data, weights, numbers, _ in drawn
             )
         else:
-            work = partial(_measure_block, source, measure, stream, self._random)
+            work = partial(_measure_block, source, measure, stream, self._random, screen)
             blocks = parallel_map(work, self._shared, tasks, label)
         for each in blocks:
             self.add_toys(len(each.values) + each.failed, each.failed)
@@ -245,17 +279,27 @@ def _measure_block(
     measure: Measure,
     stream: _Stream,
     random: bool,
+    screen: Screen | None,
     shared: tuple[Likelihood, Any],
     toys: range,
 ) -> Measured:
     data, weights, numbers, rng = _draw(source, stream, shared, toys)
     if random:
         return Measured.of(measure(shared[1], data, rng), weights, numbers)
+    if not screen:
+        return Measured.of(_of_distinct(measure, shared, data), weights, numbers)
+    chances, strata = screen(data, weights)
+    drawn = np.zeros((GROUPS, len(screen.edges) + 1, source.hypotheses))
+    np.add.at(drawn, (numbers % GROUPS, strata), weights)
+    kept = np.flatnonzero(rng.random(len(chances)) < chances)
+    values = _of_distinct(measure, shared, data.take(kept)) if len(kept) else np.zeros(0)
+    block = Measured.of(values, weights[kept] / chances[kept, None], numbers[kept], strata=strata[kept])
+    return replace(block, drawn=drawn)
+
+
+def _of_distinct(measure: Measure, shared: tuple[Likelihood, Any], data: Data) -> Array:
     kept, copies = distinct(shared[0], data)
-    values = (
-        measure(shared[1], data) if len(kept) == len(data) else measure(shared[1], data.take(kept))[copies]
-    )
-    return Measured.of(values, weights, numbers)
+    return measure(shared[1], data) if len(kept) == len(data) else measure(shared[1], data.take(kept))[copies]
 
 
 def _measure_quietly(measure: Measure, shared: tuple[Likelihood, Any], data: Data) -> Array | str:

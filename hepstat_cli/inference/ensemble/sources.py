@@ -17,7 +17,7 @@ from msgspec import Struct
 from hepstat_cli.inference.ensemble.outcomes import list_outcomes
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index
-from hepstat_cli.numerics.poisson import poisson_nll
+from hepstat_cli.numerics.poisson import draw_counts, poisson_nll
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -46,18 +46,26 @@ class ModelToys(Struct, frozen=True):
         return len(self.points)
 
     def draw(self, likelihood: Likelihood, shared: Any, count: int, rng: "Generator") -> tuple[Data, Array]:
-        data = likelihood.sample(self.points.repeat(count, axis=0), rng)
-        if len(self.points) == 1:
-            return data, np.ones((count, 1))
-        constraints = likelihood.constraints
-        if likelihood.counts and constraints.is_poisson().all():
-            # Ratios of Poisson terms need no logarithm for each toy, and lose no digits at large counts.
-            means = np.maximum(likelihood.expected(self.points).flat(), 1e-200)
-            largest = means.max(axis=0)
-            nll = (means - largest).sum(axis=1)[:, None] - np.log(means / largest) @ data.flat().T
-        else:
-            points = self.points[:, None]
-            nll = np.stack([main_nll(likelihood, x, data) + constraints.nll(x, data.aux) for x in points])
+        constraints, points, truth = (
+            likelihood.constraints,
+            self.points[:, None],
+            self.points.repeat(count, axis=0),
+        )
+        if not (counts := likelihood.counts):
+            data = likelihood.sample(truth, rng)
+            if len(points) == 1:
+                return data, np.ones((count, 1))
+            return data, balanced(
+                np.stack([main_nll(likelihood, x, data) + constraints.nll(x, data.aux) for x in points])
+            )
+        bin_means, gaussians = counts.means(self.points), len(constraints.gaussian)
+        data = counts.data(draw_counts(bin_means.repeat(count, axis=0), rng), constraints.sample(truth, rng))
+        # Ratios of Poisson terms need no logarithm for each toy, and lose no digits at large counts.
+        means = np.maximum(np.hstack([bin_means, constraints.expected(self.points)[:, gaussians:]]), 1e-200)
+        largest, seen = means.max(axis=0), np.hstack([counts.of(data), data.aux[:, gaussians:]])
+        nll = (means - largest).sum(axis=1)[:, None] - np.log(means / largest) @ seen.T
+        if gaussians:
+            nll += [constraints.gaussian_terms(x, data.aux).sum(axis=1) for x in points]
         return data, balanced(nll)
 
     def outcomes(self, likelihood: Likelihood, most: int) -> tuple[Data, Array] | None:

@@ -20,15 +20,11 @@ from hepstat_cli.inference.ensemble.distribution import error
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.roots import bracketed_root
 
-# The slope of y is 1 for a limit with no events, and tends to 2 far out in a Gaussian tail. Next to a bound
-# it may be a third or thrice that, so its prior is log-normal, and wide.
-_SLOPE, _LOG_SLOPE_ERROR = 1.3, 0.7
+# The slope of y is 1 for a limit with no events, and tends to 2 far out in a Gaussian tail.
+_SLOPE = 1.3
 _SLOPES = np.geomspace(0.15, 15, 15)
 # The heights of y on either side of a step, from too small to matter up to a p-value near 0 or 1.
 _STEPS = np.geomspace(0.02, 2, 6)
-# Without and with `gaps`: the prior chance that the crossing is at a step, and how far y strays from a line,
-# as a share of its height, nearby and for each unit of x. Near a bound, a belt's p-value bends the more.
-_PRIORS = (0.03, 0.1, 0.25), (0.2, 0.15, 0.5)
 # The chance that a test inside the crossing falls into a gap.
 _GAP_CHANCE = 0.01
 # y is cut off here, so that p-values of 0 and 1 still say which way to go.
@@ -41,7 +37,28 @@ _TOLERANCE, _LONGEST_STEP = 1e-3, math.log(2)
 _GAP_STEPS, _GAP_Y = (0.03, 0.12), 0.2
 _MOST_ROUNDS = 60
 
-NoisyTest = Callable[[float, int], Array]
+NoisyTest = Callable[[float, int, int], Array]
+
+
+class CurvePrior(Struct, frozen=True):
+    """What is known of a p-value's curve before any test."""
+
+    # The chance that the crossing is at a step, and the error of ln(slope).
+    step_chance: float
+    slope_error: float
+    # How far y strays from a line, as a share of its height: nearby, and for each unit of x.
+    stray: float = 0.1
+    bend: float = 0.25
+    # Whether p may jump back above α, so that values beyond a crossing are tested too.
+    has_gaps: bool = False
+    # A test takes at most this many times the toys of those before it.
+    growth: float = 4.0
+
+
+# A limit's toys where many systematics blur the counts, and where few events make steps and plateaus.
+SMOOTH, STEPPED = CurvePrior(0.001, 0.3, growth=2.0), CurvePrior(0.03, 0.7)
+# A belt's. Next to a bound it bends the more, and its slope may be a third or thrice the usual one.
+GAPPED = CurvePrior(0.2, 0.7, stray=0.15, bend=0.5, has_gaps=True)
 
 
 class Target(Struct, frozen=True):
@@ -70,16 +87,16 @@ def invert_test(
     toys: tuple[int, int],
     nearest: float = 0.0,
     offset: float = 0.0,
-    gaps: bool = False,
+    prior: CurvePrior = STEPPED,
 ) -> list[Crossing]:
     """The outermost crossing met for each target, with `toys` the first and the most for one test.
 
-    `test(distance, toys)` gives replicas (R, targets) of the p-values, as `Distribution` has them; NaN where
-    the toys give none. Nothing below `nearest` is tested. Errors are relative to the distance plus `offset`.
-    `gaps` says that p may jump back above α, as in a belt, so values beyond a crossing are tested too.
+    `test(distance, toys, target)` gives replicas (R, targets) of the p-values, as `Distribution` has them;
+    NaN where the toys give none. `target` is the number of the one that it is made for. Nothing below
+    `nearest` is tested. Errors are relative to the distance plus `offset`.
     """
     tests = _Tests(test, alpha, nearest, offset)
-    searches = [_TargetSearch(tests, column, target, toys, gaps) for column, target in enumerate(targets)]
+    searches = [_TargetSearch(tests, column, target, toys, prior) for column, target in enumerate(targets)]
     for _ in range(_MOST_ROUNDS):
         waiting = sorted((each for each in searches if not each.found), key=lambda each: -each.toys)
         if not waiting:
@@ -87,8 +104,8 @@ def invert_test(
         made = len(tests.x)
         for search in waiting:
             # Targets that coincide, as they do with few counts, share one test.
-            if not any(abs(x - search.x) < 0.4 / math.sqrt(search.toys) for x in tests.x[made:]):
-                tests.make(search.x, search.toys)
+            if not (np.abs(tests.of(search.column, made)[0] - search.x) < 0.4 / math.sqrt(search.toys)).any():
+                tests.make(search.x, search.toys, search.column)
         for search in waiting:
             search.advance()
     raise NoResultError("the p-value never crosses the threshold", f"try more {option('toys')}")
@@ -110,20 +127,23 @@ class _Tests:
         self._rows: list[Array] = []
         self.exact = True
 
-    def make(self, x: float, toys: int) -> Array:
-        """Test at `x`. Returns each target's y."""
+    def make(self, x: float, toys: int, column: int) -> float:
+        """Test at `x`. Returns the y of the target in that `column`."""
         with np.errstate(divide="ignore"):
-            y = np.log(-np.log(np.minimum(self._test(math.exp(x) - self.offset, toys), 1))) - self._level
+            y = (
+                np.log(-np.log(np.minimum(self._test(math.exp(x) - self.offset, toys, column), 1)))
+                - self._level
+            )
         errors = [min(error(each), 1.0) if abs(each[0]) < _LARGEST_Y else 1.0 for each in y.T]
         self.exact &= len(y) == 1
         self.x.append(x)
         self._rows.append(np.array([np.clip(y[0], -_LARGEST_Y, _LARGEST_Y), errors]))
-        found: Array = self._rows[-1][0]
-        return found
+        return float(self._rows[-1][0, column])
 
-    def of(self, column: int) -> Array:
+    def of(self, column: int, first: int = 0) -> Array:
         """(3, tests): x, y and its error, where this target has a p-value; by x, then by error."""
-        table = np.array([self.x, *np.array(self._rows)[:, :, column].T])
+        table = np.array([(x, *row[:, column]) for x, row in zip(self.x, self._rows, strict=True)][first:])
+        table = table.reshape(-1, 3).T
         table = table[:, ~np.isnan(table[1])]
         return table[:, np.lexsort(table[2::-2])]
 
@@ -131,9 +151,11 @@ class _Tests:
 class _TargetSearch:
     """Where one target is to be tested next (`x`) and with how many `toys`, until it is `found`."""
 
-    def __init__(self, tests: _Tests, column: int, target: Target, toys: tuple[int, int], gaps: bool) -> None:
-        self._tests, self._column, self._goal = tests, column, target.goal
-        self._first, self._most, self._gaps = min(toys), toys[1], gaps
+    def __init__(
+        self, tests: _Tests, column: int, target: Target, toys: tuple[int, int], prior: CurvePrior
+    ) -> None:
+        self._tests, self.column, self._goal = tests, column, target.goal
+        self._first, self._most, self._prior = min(toys), toys[1], prior
         self._ceiling = math.log(target.farthest + tests.offset)
         self._floor = min(tests.floor, self._ceiling)
         self.x, self.toys = self._within(math.log(target.guess + tests.offset)), self._first
@@ -145,7 +167,7 @@ class _TargetSearch:
         """Read the tests so far, and either finish or move on."""
         read = self._solve if self._tests.exact else self._refine
         x, spread, settled = read()
-        if settled and self._gaps and self._look_beyond(x):
+        if settled and self._prior.has_gaps and self._look_beyond(x):
             x, spread, settled = read()
         self.x = x
         if settled:
@@ -155,7 +177,7 @@ class _TargetSearch:
 
     def _solve(self) -> tuple[float, float, bool]:
         """For exact tests: the next step outwards or inwards, or the root in the outermost bracket."""
-        x, y, _ = self._tests.of(self._column)
+        x, y, _ = self._tests.of(self.column)
         if not len(x):
             raise empty_tail()
         last = int(np.flatnonzero(y < 0).max(initial=-1))
@@ -169,7 +191,7 @@ class _TargetSearch:
 
         def height(at: float) -> float:
             if at not in heights:
-                heights[at] = float(self._tests.make(at, self.toys)[self._column])
+                heights[at] = self._tests.make(at, self.toys, self.column)
             return 0.0 if abs(heights[at]) < 3 * _TOLERANCE else heights[at]
 
         far, near = sorted(x[last : last + 2].tolist(), key=lambda at: -abs(heights[at]))
@@ -185,15 +207,15 @@ class _TargetSearch:
 
     def _refine(self) -> tuple[float, float, bool]:
         """For noisy tests: the crossing, its error, and whether that will do. If not, `toys` may grow."""
-        x, y, errors = self._tests.of(self._column)
+        x, y, errors = self._tests.of(self.column)
         if not len(x):
             if self.toys == self._most:
                 raise empty_tail()
             self.toys = min(6 * self.toys, self._most)
             return self.x, math.inf, False
-        low, median, high = _posterior(x, y, errors, self.x, self._gaps)
+        low, median, high = _posterior(x, y, errors, self.x, self._prior)
         if abs(median - self.x) > 2 * (high - low):
-            low, median, high = _posterior(x, y, errors, median, self._gaps)
+            low, median, high = _posterior(x, y, errors, median, self._prior)
         crossing, spread = self._within(median), (self._within(high) - self._within(low)) / 2
         last = np.abs(x - self.x).argmin()
         # After a clear verdict it is the place that was wrong, as at a step, and more toys would not help.
@@ -207,7 +229,9 @@ class _TargetSearch:
         if unclear or (is_close and not self._goal and self.toys < self._most):
             # Earlier tests still count, so only the toys that they lack are drawn, with a margin.
             self._spent += self.toys
-            lacking = min(max(1.1 * (spread / self._goal) ** 2 - 1, 0.3), 4) if self._goal else 12
+            lacking = (
+                min(max(1.1 * (spread / self._goal) ** 2 - 1, 0.3), self._prior.growth) if self._goal else 12
+            )
             self.toys = min(max(math.ceil(lacking * self._spent), self._first // 2), self._most)
         return crossing, spread, False
 
@@ -215,9 +239,9 @@ class _TargetSearch:
         """Test outwards until p is well below α. False if all those tests had been made before."""
         tests, step, made = self._tests, _GAP_STEPS[not self._tests.exact], len(self._tests.x)
         for at in np.arange(crossing + step, min(crossing + _LONGEST_STEP / 2, self._ceiling), step).tolist():
-            x, y, _ = tests.of(self._column)
+            x, y, _ = tests.of(self.column)
             known = y[np.abs(x - at) < step / 2]
-            if (known[-1] if len(known) else tests.make(at, self._first)[self._column]) > _GAP_Y:
+            if (known[-1] if len(known) else tests.make(at, self._first, self.column)) > _GAP_Y:
                 break
         return len(tests.x) > made
 
@@ -225,13 +249,13 @@ class _TargetSearch:
         return min(max(x, self._floor), self._ceiling)
 
 
-def _posterior(x: Array, y: Array, errors: Array, centre: float, gaps: bool) -> list[float]:
+def _posterior(x: Array, y: Array, errors: Array, centre: float, prior: CurvePrior) -> list[float]:
     """The median of the crossing c, between its ±1σ quantiles, for a flat prior within a step of `centre`.
 
     Either y = slope·(x − c), or y jumps at c and is level or has the usual slope on each side. The slope and
     the heights of the jump are summed over.
     """
-    step_chance, stray, bend = _PRIORS[gaps]
+    step_chance = prior.step_chance
     # Far or rough tests say little, and would only cost time.
     kept = np.argsort(errors + 0.15 * np.abs(x - centre))[:16]
     edges = centre + _LONGEST_STEP * np.sinh(np.linspace(-7, 7, 57)) / math.sinh(7)
@@ -244,9 +268,9 @@ def _posterior(x: Array, y: Array, errors: Array, centre: float, gaps: bool) -> 
         density = np.exp(-0.5 * (height - mean) ** 2 / variance) / np.sqrt(variance)
         return np.log(density + np.where(is_inside, _GAP_CHANCE, 1e-30))
 
-    lines = log_densities(_SLOPES[:, None, None] * distance, stray + bend * distance).sum(axis=2)
-    prior = np.exp(-0.5 * (np.log(_SLOPES / _SLOPE) / _LOG_SLOPE_ERROR) ** 2)
-    smooth = np.logaddexp.reduce(lines + np.log((1 - step_chance) * prior / prior.sum())[:, None])
+    lines = log_densities(_SLOPES[:, None, None] * distance, prior.stray + prior.bend * distance).sum(axis=2)
+    chances = np.exp(-0.5 * (np.log(_SLOPES / _SLOPE) / prior.slope_error) ** 2)
+    smooth = np.logaddexp.reduce(lines + np.log((1 - step_chance) * chances / chances.sum())[:, None])
     # A step may lie halfway between two of those tried.
     steps = log_densities(np.concatenate([_STEPS[:, None, None] + s * distance for s in (0, _SLOPE)]), 0.4)
     sides = (np.logaddexp.reduce((steps * side).sum(axis=2)) for side in (is_inside, ~is_inside))

@@ -27,6 +27,10 @@ from hepstat_cli.numerics.arrays import Array, Mask, with_value
 _SLOW_SIZE = 20
 # A bin is a control if its s/b is below this share of the largest, and it does not speak for the signal.
 _CONTAMINATION = 0.03
+# An event with a larger w decides a test by itself, so how much larger does not matter.
+_DECISIVE = 3.0
+# Other bins that blur a step of this w leave no ties, however much wider the step is.
+_WIDEST_STEP = 1.0
 # Below this q0, the two fits differ by no more than their precision.
 _LEAST_EXCESS = 1e-3
 # The freedom of the signal's shape raises Z in proportion to Z, so it matters only above this q0.
@@ -104,7 +108,16 @@ class CountWeights:
         self._binomial_step = 0.0 if self._is_counted else _binomial_half_step(likelihood, with_signal[0])
         shift = self._other_means - self.means
         self.weights = np.sign(shift) * _log_ratios(np.minimum(self.means, self._other_means), np.abs(shift))
-        purity = _log_ratios(background, np.abs(total - background))
+        if (is_emptied := total <= 0).any():
+            # Nuisances that empty a bin hide its signal, which the nominal ones show.
+            nominal = with_value(
+                np.tile(likelihood.parameters.start, (len(q), 1)), poi, with_signal[:, [poi]]
+            )
+            background, total = (
+                np.where(is_emptied, bin_means(likelihood, x), fitted)
+                for x, fitted in ((with_value(nominal, poi, 0.0), background), (nominal, total))
+            )
+        purity = np.minimum(_log_ratios(background, np.abs(total - background)), _DECISIVE)
         is_slight = purity <= _CONTAMINATION * purity.max(axis=1, keepdims=True, initial=0)
         self.is_control: Mask = np.ones(shift.shape, dtype=bool)
         self.is_control[:, : self.bins] = is_slight & (shift[:, : self.bins] * (total - background) <= 0)
@@ -124,10 +137,14 @@ class CountWeights:
     def half_step(self) -> Array:
         """(n,), in σ. The other bins blur a leading bin's steps, by their sum's characteristic function."""
         weights = np.where(self.is_control, 0, np.abs(self.weights))
-        leading = np.argsort(-self._other_means * weights * weights, axis=1)[:, :3]
-        steps = np.take_along_axis(weights, leading, axis=1)[:, :, None]
-        blur = (self.means[:, None] * (1 - np.cos(2 * np.pi * weights[:, None] / steps))).sum(axis=2)
-        lasting = np.where(steps[:, :, 0] > 0, steps[:, :, 0] * np.exp(-blur), 0)
+        leading = np.argsort(-self._other_means * np.square(np.minimum(weights, _DECISIVE)), axis=1)[:, :3]
+        steps, means = (
+            np.take_along_axis(each, leading, axis=1) for each in (weights, self.means + self._other_means)
+        )
+        phases = np.minimum(weights, _WIDEST_STEP)[:, None] / np.minimum(steps, _WIDEST_STEP)[:, :, None]
+        blur = (self.means[:, None] * (1 - np.cos(2 * np.pi * phases))).sum(axis=2)
+        # A bin that seldom has an event seldom makes its step.
+        lasting = np.where(steps > 0, steps * np.exp(-blur) * np.minimum(means, 1), 0)
         halves: Array = 0.5 * lasting.max(axis=1, initial=0) / np.sqrt(self._q)
         return np.maximum(halves, self._binomial_step)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
-from hepstat_cli.fitting.newton import Minima
+from hepstat_cli.fitting.newton import QUICK, Minima
 from hepstat_cli.inference.ensemble.distribution import Distribution
 from hepstat_cli.inference.ensemble.fits import fit_toys
 from hepstat_cli.likelihood import Data, Likelihood
@@ -18,6 +18,8 @@ Side = Literal["below", "above", "both"]
 _ROUNDINGS = 50
 # A profile whose slope in ln μ is below this is at its minimum, or on a plateau.
 _FLAT = 0.1
+# With more parameters that span bins, the fits' tolerance grows in proportion. Those blur the ties anyway.
+_FEW_PARAMETERS = 4
 
 
 class ProfileRatio(Struct, frozen=True):
@@ -34,14 +36,15 @@ class ProfileRatio(Struct, frozen=True):
 
     def __call__(self, likelihood: Likelihood, data: Data) -> Array:
         parameters, poi = likelihood.parameters, self.poi
-        tested = fit_toys(likelihood, data, self.point, parameters.holding(poi))
+        tolerance = QUICK * max(likelihood.shared_parameters / _FEW_PARAMETERS, 1)
+        tested = fit_toys(likelihood, data, self.point, parameters.holding(poi), tolerance)
         ratio = np.where(tested.converged, 0.0, np.where(np.isinf(tested.nll), np.inf, np.nan))
         # The slope says on which side μ̂ lies, which often spares the second fit.
         slope = tested.gradient[:, poi]
         counts = {"below": slope > 0, "above": slope < 0, "both": slope != 0}[self.side]
         rows = np.flatnonzero(tested.converged & counts)
         if len(rows):
-            free = fit_toys(likelihood, data.take(rows), tested.x[rows], parameters.fixed)
+            free = fit_toys(likelihood, data.take(rows), tested.x[rows], parameters.fixed, tolerance)
             ratio[rows] = np.where(free.converged, np.maximum(2 * (tested.nll[rows] - free.nll), 0), np.nan)
         if self.side != "above":
             flat = np.flatnonzero(tested.converged & (np.abs(slope * self.point[poi]) < _FLAT))

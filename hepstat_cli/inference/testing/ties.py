@@ -23,7 +23,7 @@ from hepstat_cli.inference.testing.control_draws import control_draws
 from hepstat_cli.inference.testing.regime import CountWeights
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Mask
-from hepstat_cli.numerics.poisson import poisson_nll
+from hepstat_cli.numerics.poisson import draw_counts, poisson_nll
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -44,29 +44,36 @@ class TiedToys(ModelToys, frozen=True):
     values: Array
     chances: Array
     varied: Mask
+    # If the data are counts: the means (K, D, bins) of those that are varied.
+    means: Array | None = None
 
-    def at(self, points: Array) -> "TiedToys":
-        """For other hypotheses (K, P)."""
-        return replace(self, points=points)
+    def at(self, likelihood: Likelihood, points: Array) -> "TiedToys":
+        """For the hypotheses (K, P)."""
+        if (counts := likelihood.counts) is None:
+            return replace(self, points=points)
+        rows = (np.where(self.drawn, self.values, point) for point in points)
+        batches = likelihood.batches(len(self.values))
+        means = [np.concatenate([counts.means(x[batch])[:, self.varied] for batch in batches]) for x in rows]
+        return replace(self, points=points, means=np.array(means))
 
     def draw(self, likelihood: Likelihood, shared: Any, count: int, rng: "Generator") -> tuple[Data, Array]:
         rows = rng.integers(len(self.values), size=count * len(self.points))
-        truth = np.where(self.drawn, self.values[rows], self.points.repeat(count, axis=0))
-        points = [np.where(self.drawn, truth, point) for point in self.points]
-        data = Data(likelihood.main_sample(truth, rng), likelihood.observed.aux.repeat(len(truth), axis=0))
-        if counts := likelihood.counts:
-            seen = counts.of(data)[:, self.varied]
-            nll = [poisson_nll(seen, counts.means(x)[:, self.varied]).sum(axis=1) for x in points]
+        if self.means is not None:
+            seen = draw_counts(self.means[np.arange(len(self.points)).repeat(count), rows], rng)
+            nll = [poisson_nll(seen, means[rows]).sum(axis=1) for means in self.means]
             data = self._with_counts(likelihood, seen)
         else:
-            nll = [main_nll(likelihood, x, data) for x in points]
+            truth = np.where(self.drawn, self.values[rows], self.points.repeat(count, axis=0))
+            data = Data(
+                likelihood.main_sample(truth, rng), likelihood.observed.aux.repeat(len(truth), axis=0)
+            )
+            nll = [main_nll(likelihood, np.where(self.drawn, truth, point), data) for point in self.points]
         return data, balanced(np.stack(nll)) * self.chances[rows, None]
 
     def outcomes(self, likelihood: Likelihood, most: int) -> tuple[Data, Array] | None:
-        if (counts := likelihood.counts) is None or 9 ** int(self.varied.sum()) > 10 * most:
+        if self.means is None or 9 ** int(self.varied.sum()) > 10 * most:
             return None
-        points = (np.where(self.drawn, self.values, point) for point in self.points)
-        means = np.maximum([counts.means(x)[:, self.varied] for x in points], 1e-300)
+        means = np.maximum(self.means, 1e-300)
         lowest, highest = means.min(axis=(0, 1)), means.max(axis=(0, 1))
         firsts = np.maximum(np.floor(lowest - 4 * np.sqrt(lowest)), 0)
         lasts = np.ceil(highest + 4 * np.sqrt(highest) + 5)

@@ -5,7 +5,8 @@ of the observed value.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -29,7 +30,8 @@ from hepstat_cli.inference.testing.hypotheses import (
     toys_at,
     varied_counts,
 )
-from hepstat_cli.inference.testing.inversion import Crossing, Target, empty_tail, invert_test
+from hepstat_cli.inference.testing.inversion import SMOOTH, STEPPED, Crossing, Target, empty_tail, invert_test
+from hepstat_cli.inference.testing.screens import LimitScreens, limit_screens
 from hepstat_cli.inference.testing.statistic import ProfileRatio
 from hepstat_cli.inference.testing.summary import histograms, toy_run
 from hepstat_cli.inference.testing.ties import TiedToys, tied_toys, weaker
@@ -48,6 +50,12 @@ _LARGE_SIZE = 1500
 _UNBOUNDED = 100
 # With few counts, CLs can cross its threshold several times within this share of a limit.
 _SAWTOOTH = 0.1
+# Screened toys for each hypothesis in a first look.
+_FIRST_SCREENED = 100
+# The ensemble that trails first gets so many times fewer toys.
+_TRAILING = 8
+# With steps of one event above this many σ, a lower band may lie within the outcome of no events.
+_FINE_STEP = 0.5
 
 
 class _TestedValue(Struct, frozen=True):
@@ -55,7 +63,7 @@ class _TestedValue(Struct, frozen=True):
 
     cls: Cls
     p_values: Array
-    # For the median and above, the p-values at one event more: the most that keeping ties can add to a band.
+    # For the bands, the p-values at one event more: the most that keeping ties can add to a band.
     ceilings: Array
     distributions: StatisticHistograms
     count: int
@@ -79,6 +87,9 @@ class ToyLimits:
         self._asymptotics = asymptotics
         self._tied: TiedToys | None = None
         self._step = 0.0
+        self._screens: LimitScreens | None = None
+        # For each target: whether the tied ensemble gave the larger p-value in its last test.
+        self._leaders: dict[int, int] = {}
         self._tests: list[_TestedValue] = []
         self._met_impossible = False
 
@@ -92,7 +103,7 @@ class ToyLimits:
         self._keep_ties(value)
 
         def attempt(toys: int) -> tuple[float, float]:
-            p_values = self._test(value, toys)[:, target]
+            p_values = self._test(value, toys, target)[:, target]
             cls = float(p_values[0])
             return cls, error(p_values) / cls if cls > 0 else 0 if cls == 0 else math.inf
 
@@ -119,8 +130,17 @@ class ToyLimits:
         self._keep_ties(min(guesses[0] if has_data else guesses[SIGMAS.index(0)], largest))
         # CLs+b can exclude every signal, so its search must be able to reach zero.
         offset = scale if self._rule == "clsb" else 0.0
-        toys = FIRST_COUNT // (1 + is_large), plan.count or plan.most_count
-        found = invert_test(self._test, 1 - self._cl, targets, toys, 0.02 * offset, offset)
+        if not plan.count and plan.nuisances in ("auto", "plug-in"):
+            at = self._profiler.at(min(guesses[has_data + SIGMAS.index(0) if self._sigmas else 0], largest)).x
+            self._screens = limit_screens(
+                self._ensemble, self._asymptotics, at, self._cl, self._rule, self._sigmas
+            )
+        toys = (
+            _FIRST_SCREENED if self._screens else FIRST_COUNT // (1 + is_large),
+            plan.count or plan.most_count,
+        )
+        prior = SMOOTH if self._screens and not (self._tied and self._step > _FINE_STEP) else STEPPED
+        found = invert_test(self._test, 1 - self._cl, targets, toys, 0.02 * offset, offset, prior)
         found = [self._within_possible(min(each, Crossing(1.0)) if at_most_one else each) for each in found]
         result = self._limit_result(found[0] if has_data else None, found[has_data:])
         aimed = self._sigmas and not plan.count and not self._ensemble.exact
@@ -202,39 +222,69 @@ class ToyLimits:
         edge = rising_root(lambda each: -1.0 if each == 0 or self._is_possible(each) else 1.0, 0, value, 1e-4)
         return Crossing(edge - 1e-4 * value)
 
-    def _test(self, value: float, toys: int) -> Array:
-        """Replicas of the p-values at `value`."""
+    def _test(self, value: float, toys: int, target: int) -> Array:
+        """Replicas of the p-values at `value`. Screened toys serve that of this `target` best."""
         if not self._is_possible(value):
             self._met_impossible = True
             return np.zeros((1, self._likelihood.has_data + len(self._sigmas)))
         source, shifts = self._source(value)
         statistic = ProfileRatio(self._profiler.at(value).x, "below", self._poi)
         observed = self._observed(statistic, value) if self._likelihood.has_data else None
-        test = self._run(source, statistic, observed, toys, shifts)
+        runs = [partial(self._run, source, statistic, observed, shifts, target)]
         if self._tied:
-            tied = self._run(self._tied.at(source.points), statistic, observed, toys, 1)
+            tied_source = self._tied.at(self._likelihood, source.points)
+            runs.append(partial(self._run, tied_source, statistic, observed, 1, target))
+        test, *others = self._share_toys(runs, toys, target)
+        for tied in others:
             leading = tied if (tied.cls.observed or 0) > (test.cls.observed or 1) else test
             p_values = weaker(test.p_values, np.minimum(tied.p_values, test.ceilings))
             cls = _with_p_values(leading.cls, p_values)
             test = replace(test, cls=cls, p_values=p_values, distributions=leading.distributions)
         self._tests.append(test)
-        return test.p_values
+        return self._screens.served(test.cls, test.p_values, target) if self._screens else test.p_values
+
+    def _share_toys(
+        self, runs: Sequence[Callable[[int], _TestedValue]], toys: int, target: int
+    ) -> list[_TestedValue]:
+        """The result of each run. Where toys are dear, one whose p-value is clearly the smaller gets few."""
+        if len(runs) == 1 or not self._screens:
+            return [run(toys) for run in runs]
+        leader, few = self._leaders.get(target, 0), max(toys // _TRAILING, min(toys, _FIRST_SCREENED))
+        tests = [run(toys if number == leader else few) for number, run in enumerate(runs)]
+        ahead, behind = (tests[number].p_values[:, target] for number in (leader, 1 - leader))
+        if few < toys and not behind[0] + 2 * error(behind) < ahead[0]:
+            tests[1 - leader] = runs[1 - leader](toys)
+        self._leaders[target] = int(tests[1].p_values[0, target] > tests[0].p_values[0, target])
+        return tests
 
     def _run(
-        self, source: ModelToys, statistic: ProfileRatio, observed: float | None, toys: int, shifts: int
+        self,
+        source: ModelToys,
+        statistic: ProfileRatio,
+        observed: float | None,
+        shifts: int,
+        target: int,
+        toys: int,
     ) -> _TestedValue:
         likelihood, value = self._likelihood, float(statistic.point[self._poi])
         label = f"toys at {likelihood.parameters.names[self._poi]} = {value:.4g}"
         count = self._plan.per_point(toys, source.hypotheses)
         name = "tied" if isinstance(source, TiedToys) else "limit"
-        blocks = self._ensemble.run(source, statistic, count, name, len(self._tests), label=label)
+        screen = self._screens.at(source, value, count, target) if self._screens else None
+        blocks = self._ensemble.run(
+            source, statistic, count, name, len(self._tests), label=label, screen=screen
+        )
         distribution, varied = (
             Distribution.of(blocks, observed),
             varied_counts(likelihood, source, self._plan),
         )
         tails = [] if observed is None else [statistic.tail(likelihood, distribution, observed, varied)]
         targets = len(tails) + len(self._sigmas)
-        stepped = [sigma + self._step for sigma in self._sigmas if sigma >= 0 and self._tied]
+        stepped = [
+            sigma + self._step
+            for sigma in self._sigmas
+            if self._tied and (sigma >= 0 or self._step < _FINE_STEP)
+        ]
         tails += [distribution.tail_at_quantile(0, normal_cdf(sigma)) for sigma in (*self._sigmas, *stepped)]
         clb, clsb = np.moveaxis(
             np.stack(tails, axis=1)[..., : 2 * shifts].reshape(-1, len(tails), 2, shifts), 2, 0

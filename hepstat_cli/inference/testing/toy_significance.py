@@ -93,7 +93,7 @@ class ToyDiscovery:
             name = "expected" if median else "significance"
             tails, distribution = run(source, toys, name)
             if tied:
-                tails = weaker(tails, run(tied.at(source.points), toys, f"{name} tied")[0])
+                tails = weaker(tails, run(tied.at(likelihood, source.points), toys, f"{name} tied")[0])
             p_values = np.minimum(tails[:, 0] + plan.added_to_p(len(shifts)), 1)
             # Below Z = 0 the p-value says all, and its error counts as it would at Z = 0, where dZ/dp = −2.5.
             z_error = error(np.array([-normal_quantile(p) if p < 0.5 else 2.5 * (0.5 - p) for p in p_values]))

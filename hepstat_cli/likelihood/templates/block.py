@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # An additive width |F|·error has no slope at F = 0, so F stays this far from it.
 _NEARLY_ZERO = 1e-10
+# With one bin in a lane, a dense ∂F of more numbers than this costs more than summing its entries.
+_DENSE = 2000
 
 
 class Slots(Struct, frozen=True):
@@ -161,7 +163,11 @@ class YieldsAt:
 
     def _jacobian(self, per_factor: Array, gammas: list[Array] | None) -> Array:
         """∂(Σ_samples F·per_factor), (n, C·B, G), where per_factor is h·Πgammas, or free of h for `None`."""
-        jacobian = per_factor.mT @ self._factor_gradient
+        if self._shape[3] == 1 and self.factor[0].size * len(self.block.columns) > _DENSE:
+            by_sample = np.broadcast_to(per_factor, self._shape)[..., 0]
+            jacobian = self.factors.lane_gradient(by_sample)[:, :, None]
+        else:
+            jacobian = per_factor.mT @ self._factor_gradient
         if self.morph.size and gammas is not None:
             weight = np.broadcast_to(product_without(self.factor, gammas), self._shape)
             jacobian[..., : self.morph.size] += self.morph.over_samples(weight)

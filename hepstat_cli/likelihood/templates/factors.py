@@ -33,16 +33,17 @@ class Segments:
 
 
 class Rates:
-    """The normsys modifiers of one interpolation, as a list of (sample, column, hi, lo)."""
+    """The normsys modifiers of one interpolation, as (sample, column, hi, lo), in lanes of `samples`."""
 
     def __init__(
-        self, interpolation: str, entries: list[tuple[int, int, float, float]], columns: Index
+        self, interpolation: str, entries: list[tuple[int, int, float, float]], columns: Index, samples: int
     ) -> None:
         sample, column, hi, lo = np.array(entries).T
         self.sample, self.column = sample.astype(np.intp), column.astype(np.intp)
         self.source = columns[self.column]
         self.cell = self.sample * len(columns) + self.column
         self.by_sample, self.by_column = Segments(self.sample), Segments(self.column)
+        self.by_lane_and_column = Segments(self.sample // samples * len(columns) + self.column)
         self.interpolate = RATES[interpolation](hi, lo)
 
     def factors(self, alpha: Array) -> Array:
@@ -94,6 +95,22 @@ class FactorsAt:
             others = product_without(self.rate, self.linear, layer)
             gradient[:, has * self.factors.columns + places[has]] += others[:, has]
         return gradient.reshape(count, samples, self.factors.columns)
+
+    def lane_gradient(self, weight: Array) -> Array:
+        """Σ_samples weight·∂F in each lane, from (n, C, S) to (n, C, G), without the dense ∂F."""
+        (count, lanes, samples), columns = weight.shape, self.factors.columns
+        weight, gradient = weight.reshape(count, -1), np.zeros((count, lanes * columns))
+        weighted = weight * self.value
+        for number, (rates, slope, _) in enumerate(self.slopes):
+            cells = rates.by_lane_and_column
+            sums = cells.reduce(np.add, weighted.take(rates.sample, axis=1) * slope)
+            gradient[:, cells.keys] = gradient[:, cells.keys] + sums if number else sums
+        for layer, places in enumerate(self.factors.places):
+            if len(has := np.flatnonzero(places != UNIT)):
+                cells = Segments(has // samples * columns + places[has])
+                others = product_without(weight * self.rate, self.linear, layer)
+                gradient[:, cells.keys] += cells.reduce(np.add, others[:, has])
+        return gradient.reshape(count, lanes, columns)
 
     def add_diagonal(self, diagonal: Array, weight: Array, exact: bool) -> None:
         """Add the diagonal of Σ weight·∂²F; if `exact`, only what `half_curvature` leaves out."""

@@ -117,7 +117,7 @@ def _factors(placements: list[Placement], shape: tuple[int, ...], place: Entries
             for rate in sample.rates:
                 entry = (row, place[rate.name], rate.data.hi, rate.data.lo)
                 rates.setdefault(rate.interpolation, []).append(entry)
-    by_kind = [Rates(kind, found, columns) for kind, found in rates.items()]
+    by_kind = [Rates(kind, found, columns, shape[1]) for kind, found in rates.items()]
     return Factors(by_kind, sources, places, len(columns))
 
 

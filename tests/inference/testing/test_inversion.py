@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from hepstat_cli.errors import NoResultError
-from hepstat_cli.inference.ensemble.distribution import GROUPS
-from hepstat_cli.inference.testing.inversion import Target, invert_test
+from hepstat_cli.inference.ensemble.loop import GROUPS
+from hepstat_cli.inference.testing.inversion import GAPPED, Target, invert_test
 
 ALPHA, TOYS = 0.1, (600, 200_000)
 # Each is last above α at 1.
@@ -24,13 +24,13 @@ CURVES = {
 
 
 def exact(curve):
-    return lambda distance, _: np.array([[curve(distance)]])
+    return lambda distance, *_: np.array([[curve(distance)]])
 
 
 def noisy(curve, seed):
     rng = np.random.default_rng(seed)
 
-    def test(distance, toys):
+    def test(distance, toys, _):
         size = math.ceil(toys / GROUPS)
         shares = rng.binomial(size, curve(distance), GROUPS) / size
         return np.append(shares.mean(), (shares.sum() - shares) / (GROUPS - 1))[:, None]
@@ -52,7 +52,7 @@ def test_a_crossing_is_found_from_afar(exponent, miss, power):
 
 @pytest.mark.parametrize("name", CURVES)
 def test_exact_tests_find_the_crossing(name):
-    (found,) = invert_test(exact(CURVES[name]), ALPHA, [Target(0.7, 0.01)], TOYS, gaps=True)
+    (found,) = invert_test(exact(CURVES[name]), ALPHA, [Target(0.7, 0.01)], TOYS, prior=GAPPED)
     assert (found.distance, found.error) == (pytest.approx(1, abs=2e-3), 0)
 
 
@@ -61,7 +61,7 @@ def test_exact_tests_find_the_crossing(name):
 def test_stated_errors_match_the_distance_from_the_truth(name, goal, toys):
     guesses = np.random.default_rng(0).lognormal(0, 0.1, 30)
     found = [
-        invert_test(noisy(CURVES[name], seed), ALPHA, [Target(guess, goal)], toys, gaps=True)[0]
+        invert_test(noisy(CURVES[name], seed), ALPHA, [Target(guess, goal)], toys, prior=GAPPED)[0]
         for seed, guess in enumerate(guesses)
     ]
     misses, errors = np.array([(each.distance - 1, each.error) for each in found]).T
@@ -74,7 +74,7 @@ def test_the_far_side_of_a_gap_is_found(make):
     def curve(distance):
         return ALPHA ** (distance if distance < 1.05 else 0.85 if distance < 1.2 else 1.5)
 
-    (found,) = invert_test(make(curve), ALPHA, [Target(1, 0.01)], TOYS, gaps=True)
+    (found,) = invert_test(make(curve), ALPHA, [Target(1, 0.01)], TOYS, prior=GAPPED)
     assert found.distance == pytest.approx(1.2, abs=0.03)
 
 

@@ -26,7 +26,7 @@ from hepstat_cli.inference.testing.belt.plan import BeltPlan
 from hepstat_cli.inference.testing.belt.regime import interval_weights
 from hepstat_cli.inference.testing.belt.report import Ends
 from hepstat_cli.inference.testing.hypotheses import nuisance_shifts, shifted, toys_at, varied_counts
-from hepstat_cli.inference.testing.inversion import Target, invert_test
+from hepstat_cli.inference.testing.inversion import GAPPED, Target, invert_test
 from hepstat_cli.inference.testing.statistic import ProfileRatio, Side
 from hepstat_cli.inference.testing.ties import TiedToys, tied_toys
 from hepstat_cli.likelihood import Data, Likelihood
@@ -131,7 +131,7 @@ class Tester:
         # The nuisances' stratified values are the nodes of a quadrature, so a sum over them has no scatter.
         plan = replace(self.toys, nuisances="auto", seed=DEFAULT_SEED)
         if tied := tied_toys(self.likelihood, self.poi, weights, self.profiler.best.x[None], plan):
-            self.ensemble.plan_search(tied.at(large[None]))
+            self.ensemble.plan_search(tied.at(self.likelihood, large[None]))
         return tied
 
     def rule(self, direction: int) -> tuple[Side, float]:
@@ -144,7 +144,7 @@ class Tester:
         """The toys for `value`: the tied ones, or those at each value of the nuisances that is tried."""
         likelihood, point = self.likelihood, self.profiler.point(value)
         if tied and self.tied:
-            return self.tied.at(point[None])
+            return self.tied.at(self.likelihood, point[None])
         points = shifted(likelihood, point, nuisance_shifts(likelihood, self.poi, point, self.toys))
         return toys_at(points, self.poi, self.toys, likelihood.observed)
 
@@ -218,11 +218,11 @@ class Tester:
         counts, is_precise = (toys.count or first, toys.count or most), True
         for tied in self.kinds:
 
-            def p_values(distance: float, count: int, tied: bool = tied) -> Array:
+            def p_values(distance: float, count: int, _: int, tied: bool = tied) -> Array:
                 return self.test(value(distance), side, tied, count).p_value
 
             nearest = max(_NEAREST * target.guess, reached)
-            (found,) = invert_test(p_values, tail, [target], counts, nearest, gaps=True)
+            (found,) = invert_test(p_values, tail, [target], counts, nearest, prior=GAPPED)
             if found.distance == math.inf:
                 return IntervalEnd(limit)
             if found.distance > reached:

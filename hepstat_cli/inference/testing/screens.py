@@ -1,0 +1,111 @@
+"""The screens of a limit's toys: a linear score that follows q̃μ, and the place of each target's threshold.
+
+The slope of the ratio in a datum is the difference between its two fits in that datum's natural parameter:
+ln ν for a count, and θ/σ² for a Gaussian measurement. Where systematics curve, the mean of that slope over
+toys follows the ratio much better than its value at one point does.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from hepstat_cli.document.results.limit import Cls
+from hepstat_cli.inference.ensemble.fits import fit_toys
+from hepstat_cli.inference.ensemble.loop import Ensemble, gathered
+from hepstat_cli.inference.ensemble.screening import Screen
+from hepstat_cli.inference.ensemble.sources import ModelToys
+from hepstat_cli.inference.testing.asymptotic import Asymptotics
+from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.numerics.arrays import Array
+from hepstat_cli.numerics.seeding import generator
+from hepstat_cli.numerics.tails import normal_cdf, normal_quantile
+
+# With fewer free parameters that span bins, a toy's fits cost little more than drawing a pool of toys.
+_LEAST_PARAMETERS = 10
+# The toys that are fitted for the score, and those that are drawn to place each screen.
+_TOYS, _PREVIEW = 48, 1000
+# In σ of the toys without signal: how far from its threshold a screen serves another target too.
+_SERVED = 0.6
+_HIGHEST_CLB = 0.995
+# Added to each mean, since a count steps by one and ln ν has no slope at zero.
+_LEAST_MEAN = 0.1
+# A mean over toys needs no precise fits.
+_TOLERANCE = 0.02
+
+
+class LimitScreens:
+    """For the targets of one search: the observed limit, if there are data, and then those at `sigmas`."""
+
+    def __init__(
+        self,
+        asymptotics: Asymptotics,
+        slopes: Array,
+        cl: float,
+        rule: str,
+        sigmas: Sequence[float],
+        seed: int,
+    ) -> None:
+        self._asymptotics, self._slopes, self._alpha, self._rule = asymptotics, slopes, 1 - cl, rule
+        self._sigmas, self._rng = sigmas, generator(seed, "preview")
+        self._has_data = asymptotics.likelihood.has_data
+        # The observed CLb at each tested value.
+        self._clb: dict[float, float] = {}
+
+    def at(self, source: ModelToys, value: float, toys: int, target: int) -> Screen:
+        """For `toys` at each hypothesis of `source`, the first without signal and the second at `value`."""
+        clb = self._clbs(value)[target]
+        clsb = self._alpha * (clb if self._rule == "cls" else 1)
+        # An error of CLb counts α times as much as one of CLs+b. For a band it moves the threshold instead,
+        # and counts by the ratio of the two densities there.
+        densities = math.exp(0.5 * (normal_quantile(clb) ** 2 - normal_quantile(clsb) ** 2))
+        importance = np.zeros(source.hypotheses)
+        importance[:2] = max(2 * self._alpha, densities if target >= self._has_data else 0), 1
+        preview = source.draw(self._asymptotics.likelihood, None, _PREVIEW // source.hypotheses, self._rng)
+        return Screen.around(self._slopes, importance, (clb, clsb), preview, toys * source.hypotheses)
+
+    def served(self, test: Cls, p_values: Array, target: int) -> Array:
+        """A finished test's replicas (R, targets), with NaN for targets near which few toys were fitted."""
+        if test.clb and test.observed_error and test.observed_error < 0.5 * (test.observed or 0):
+            self._clb[test.at] = test.clb
+        places = np.array([normal_quantile(clb) for clb in self._clbs(test.at)])
+        return np.where(np.abs(places - places[target]) < _SERVED, p_values, np.nan)
+
+    def _clbs(self, value: float) -> list[float]:
+        """About the CLb of each target."""
+        bands = [normal_cdf(sigma) for sigma in self._sigmas]
+        if not self._has_data:
+            return bands
+        if not self._clb:
+            self._clb[value] = self._asymptotics.test(value).clb or 0.5
+        clb = self._clb[min(self._clb, key=lambda at: abs(at - value))]
+        return [min(clb, _HIGHEST_CLB), *bands]
+
+
+def limit_screens(
+    ensemble: Ensemble, asymptotics: Asymptotics, point: Array, cl: float, rule: str, sigmas: Sequence[float]
+) -> LimitScreens | None:
+    """With the score for tests near the fit `point`; `None` for a model that a screen would not help."""
+    likelihood = ensemble.likelihood
+    if not likelihood.counts or likelihood.shared_parameters < _LEAST_PARAMETERS:
+        return None
+    source, measure = ModelToys(asymptotics.asimov.best.x[None]), partial(_slopes, point, asymptotics.poi)
+    slopes = gathered(ensemble.sampled(source, measure, _TOYS, "score")).values.sum(axis=0)
+    return LimitScreens(asymptotics, slopes, cl, rule, sigmas, ensemble.plan.seed) if slopes.any() else None
+
+
+def _slopes(point: Array, poi: int, likelihood: Likelihood, data: Data) -> Array:
+    parameters = likelihood.parameters
+    tested = fit_toys(likelihood, data, point, parameters.holding(poi), _TOLERANCE)
+    free = fit_toys(likelihood, data, tested.x, parameters.fixed, _TOLERANCE)
+    counts = tested.converged & free.converged & (free.x[:, poi] < point[poi])
+    return np.where(counts[:, None], _natural(likelihood, free.x) - _natural(likelihood, tested.x), 0)
+
+
+def _natural(likelihood: Likelihood, x: Array) -> Array:
+    expected, widths = likelihood.expected(x), likelihood.constraints.above
+    gaussian, counted = np.hsplit(expected.aux, [len(widths)])
+    return np.hstack(
+        [np.log(expected.main[0] + _LEAST_MEAN), gaussian / widths**2, np.log(counted + _LEAST_MEAN)]
+    )
