@@ -156,6 +156,7 @@ def test_a_transposed_response_is_not_misread(hepstat):
     ("objects", "options", "cause"),
     [
         ({"response": matrix(RESPONSE * [1, 0, 1])}, [], "true bin 1 has no reconstructed"),
+        ({"truth": (TRUTH, TRUE_EDGES)}, [], "add --true-spectrum truth"),
         ({"response": (COUNTS, EDGES)}, [], "this is no response"),
         ({"response": matrix(RESPONSE, (2 * EDGES, TRUE_EDGES))}, [], "different bin edges"),
         ({"response_aUp": matrix(RESPONSE.T, (TRUE_EDGES, EDGES))}, [], "different bins"),

@@ -18,10 +18,10 @@ from hepstat_cli.api.options.access import only_with, parsed, refuse, texts
 from hepstat_cli.errors import InputError, UsageError, listed, option
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.histogram import Histogram
-from hepstat_cli.readers.response.matrices import ResponseSource
+from hepstat_cli.readers.response.matrices import TRUE_WORD, ResponseSource
 from hepstat_cli.readers.response.true_bins import TrueBins
 from hepstat_cli.readers.templates.build import load
-from hepstat_cli.readers.templates.choice import Choice, TemplatePart, choose_named
+from hepstat_cli.readers.templates.choice import Choice, Entry, TemplatePart, choose_named
 from hepstat_cli.readers.templates.references import Reference, names_file
 from hepstat_cli.readers.templates.sources import BinnedSource, gather
 from hepstat_cli.spec.workspace import Workspace
@@ -51,7 +51,10 @@ def read_response(file: InputFile | None, options: ReadingOptions) -> Workspace:
         _named(text, "response", file, source)
     true_parts = _named(truth, "true_spectrum", file, BinnedSource()) if truth else []
     unused = [*ignored(options), *([truth] if truth and not names_file(truth) else ())]
-    parts = gather(file, Choice(*sample_texts(options), unused), source)
+    choice = Choice(*sample_texts(options), unused)
+    if file and not truth and not choice.background:
+        _refuse_idle_truth(source.entries(file), choice, file.name)
+    parts = gather(file, choice, source)
     found = finished_templates(parts, options, source)
     _require_one_layout(parts, source)
     bins = TrueBins(found, source.layouts, options["true_axis"])
@@ -60,6 +63,16 @@ def read_response(file: InputFile | None, options: ReadingOptions) -> Workspace:
         spectrum = _true_spectrum(true_parts, options) if truth else bins.generated()
         prediction = [events / luminosity for events in bins.set_spectrum(spectrum)]
     return bins.unfolding(workspace_of(bins.templates, file, options), prediction, unit)
+
+
+def _refuse_idle_truth(entries: list[Entry], choice: Choice, origin: str) -> None:
+    """It has no role, and the usual advice to make it a background would be wrong."""
+    for entry in (each for each in entries if TRUE_WORD.fullmatch(each.name)):
+        if not choice.ignores(entry) and not any(
+            entry.is_called(pattern) for _, pattern in choice.patterns()
+        ):
+            advice = f"add {option('true_spectrum', entry.name)}, or {option('ignore', entry.name)}"
+            raise InputError(f"{entry.noun} {entry.path!r} has no role", advice, origin)
 
 
 def _luminosity(text: str) -> tuple[float, str]:

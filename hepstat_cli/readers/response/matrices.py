@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from hepstat_cli.readers.root.objects import RootFile
 
 AxisName = Literal["x", "y"]
-_TRUE = re.compile(r"(?<![a-z])(?:true|truth|gen|generat\w+|particle|parton)(?![a-z])", re.IGNORECASE)
-_RECONSTRUCTED = re.compile(r"(?<![a-z])(?:reco?|reconstr\w+|det|detector|measured)(?![a-z])", re.IGNORECASE)
+TRUE_WORD = re.compile(r"(?<![a-z])(?:true|truth|gen|generat\w+|particle|parton)(?![a-z])", re.IGNORECASE)
+_RECONSTRUCTED_WORD = re.compile(
+    r"(?<![a-z])(?:reco?|reconstr\w+|det|detector|measured)(?![a-z])", re.IGNORECASE
+)
 
 
 class Axis(Struct, frozen=True):
@@ -54,7 +56,7 @@ class Axis(Struct, frozen=True):
     def leaning(self) -> int:
         """1 if its title calls it true, −1 if reconstructed, and else 0."""
         text = self.title or self.words
-        return bool(_TRUE.search(text)) - bool(_RECONSTRUCTED.search(text))
+        return bool(TRUE_WORD.search(text)) - bool(_RECONSTRUCTED_WORD.search(text))
 
 
 class Layout(Struct, frozen=True):
