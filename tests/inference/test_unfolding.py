@@ -337,3 +337,26 @@ def test_inputs_with_several_pois_are_compared_in_all(hepstat):
         hepstat.save(name, "model", "--response", "a,b", stdin=SEPARATE.format(a, 10, 100, b, 10, 100))
     found = hepstat("combine", "x", "y")["combine"]
     assert (found["chi2"], found["dof"]) == (approx(deviance(counts, counts.mean(axis=0)), rel=1e-4), 2)
+
+
+def test_a_table_is_matched_to_the_data_by_its_labels_and_has_no_total(hepstat):
+    hepstat.write("d.csv", "bin,data,background\nee,50,0\nmm,30,0\nem,40,0\n")
+    hepstat.write("m.csv", "name,em,ee,mm\nsoft,0,25,15\nhard,10,0,0\n")
+    spectrum = hepstat("fit", "d.csv", "--response", "m.csv")["fit"]["spectrum"]
+    assert (spectrum["labels"], spectrum["values"]) == (["soft", "hard"], approx([2, 4], rel=1e-4))
+    hepstat.write("m.csv", "0,25,15\n10,0,0\n10,25,15\n")
+    assert "total of the others" in hepstat.refusal("fit", "d.csv", "--response", "m.csv")
+
+
+def test_channels_share_the_true_bins(hepstat):
+    halves = {"A": slice(2), "B": slice(2, 4)}
+    with uproot.recreate("two.root") as file:
+        for name, bins in halves.items():
+            file[f"{name}/data"], file[f"{name}/background"] = (
+                (each[bins], EDGES[:3]) for each in (COUNTS, 0 * COUNTS + 10)
+            )
+            file[f"{name}/response"] = matrix(RESPONSE[bins], (EDGES[:3], TRUE_EDGES))
+    best = minuit(lambda x: deviance(COUNTS, RESPONSE @ x + 10), [1, 1, 1])
+    assert values(hepstat("fit", "two.root", "--response", "response")["fit"]) == approx(
+        best.values, abs=1e-3
+    )

@@ -117,6 +117,6 @@ def _require_one_layout(parts: list[TemplatePart], source: ResponseSource) -> No
     for part in (part for part in parts if part.role == "signal"):
         for where in (each.where for each in (part.nominal, *part.companions.values())):
             layout = source.layouts.get(where)
-            bins = layout and [replace(axis, title="", words="") for axis in (layout.x, layout.y)]
+            bins = layout and [replace(axis, title="") for axis in (layout.x, layout.y)]
             if (first := firsts.setdefault(part.channel, (where, bins)))[1] != bins:
                 raise InputError(f"{where} and {first[0]} have different bins")

@@ -17,6 +17,7 @@ from hepstat_cli.readers.templates.choice import Entry
 from hepstat_cli.readers.templates.sources import BinnedSource
 from hepstat_cli.readers.text.matrix import labelled_matrix, matrix_in_json
 from hepstat_cli.readers.text.table import read_table
+from hepstat_cli.readers.totals import names_total
 from hepstat_cli.syntax.names import fold
 
 if TYPE_CHECKING:
@@ -36,18 +37,24 @@ class Axis(Struct, frozen=True):
     edges: list[float] | None = None
     labels: list[str] | None = None
     title: str = ""
-    # The names of a table's rows or columns, which may say what they are.
-    words: str = ""
+    # Of a table's rows or columns. They may be labels, or only say what kind of bins these are.
+    names: list[str] = []
 
     def empty(self, where: str) -> Histogram:
         """A histogram of these bins."""
         axes = (self.edges,) if self.edges and not self.labels else ()
         return Histogram(where, [0.0] * self.bins, axes=axes, labels=self.labels)
 
+    def beside(self, other: Histogram | None) -> "Axis":
+        """With its names as labels, if a histogram has any of them."""
+        return (
+            replace(self, labels=self.names) if other and set(self.names) & set(other.labels or ()) else self
+        )
+
     def fits(self, other: Histogram) -> bool:
         """Whether a histogram has these bins."""
         try:
-            self.empty("").aligned_with(other)
+            self.beside(other).empty("").aligned_with(other)
         except InputError:
             return False
         return True
@@ -55,7 +62,7 @@ class Axis(Struct, frozen=True):
     @property
     def leaning(self) -> int:
         """1 if its title calls it true, −1 if reconstructed, and else 0."""
-        text = self.title or self.words
+        text = self.title or " ".join(self.names)
         return bool(TRUE_WORD.search(text)) - bool(_RECONSTRUCTED_WORD.search(text))
 
 
@@ -135,8 +142,14 @@ def _from_text(file: InputFile) -> tuple[Array, Layout]:
     matrix = _without_numbering(matrix, has_header=bool(across))
     if len(empty := np.argwhere(~np.isfinite(matrix))):
         raise InputError(f"row {empty[0, 0] + 1}, column {empty[0, 1] + 1} has no value", "write 0 for none")
-    x = Axis(matrix.shape[1], words=" ".join(across))
-    return matrix, Layout(x, Axis(len(matrix), edges, words=" ".join(down)), is_histogram=False)
+    for noun, lines, labels in (("row", matrix, down), ("column", matrix.T, across)):
+        is_sum = (
+            len(lines) > 2 and lines[-1].any() and np.allclose(lines[:-1].sum(axis=0), lines[-1], rtol=1e-4)
+        )
+        if is_sum or any(map(names_total, labels)):
+            raise InputError(f"a {noun} is the total of the others, and no bin", "delete it")
+    x = Axis(matrix.shape[1], names=across)
+    return matrix, Layout(x, Axis(len(matrix), edges, names=down), is_histogram=False)
 
 
 def _without_numbering(matrix: Array, has_header: bool) -> Array:

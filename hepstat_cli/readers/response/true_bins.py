@@ -76,6 +76,7 @@ class TrueBins:
         whole = response.nominal
         is_transposed = layout.true_axis(observed, stated, whole.where) == "x"
         seen, true = (layout.y, layout.x) if is_transposed else (layout.x, layout.y)
+        seen = seen.beside(observed)
         if true.bins > MOST_TRUE_BINS:
             raise InputError(f"it has more true bins than the limit of {MOST_TRUE_BINS}", place=whole.where)
         places = np.arange(len(whole.values)).reshape(layout.x.bins + 2, -1)
@@ -113,6 +114,7 @@ class TrueBins:
         """
         if truth.labels and self.axis.labels and not set(truth.labels) & set(self.axis.labels):
             self.axis = replace(self.axis, labels=truth.labels)
+        self.axis = self.axis.beside(truth)
         truth = truth.aligned_with(self.axis.empty(f"the true axis of {self.where}"))
         self.axis = replace(
             self.axis, edges=self.axis.edges or truth.edges, labels=self.axis.labels or truth.labels
@@ -151,7 +153,7 @@ class TrueBins:
         edges = self.axis.edges if self.axis.edges and (self._missed == [] or not self.axis.labels) else None
         title = label_of_title(self.axis.title) or None
         spectrum = TrueSpectrum(
-            pois, edges, self.axis.labels, prediction, unit if prediction else None, title
+            pois, edges, self.axis.labels or self.axis.names or None, prediction, unit if prediction else None, title
         )
         config = workspace.config.updated(*(Settings(name, [1.0], [(None, None)]) for name in pois))
         channels = [
