@@ -360,3 +360,17 @@ def test_channels_share_the_true_bins(hepstat):
     assert values(hepstat("fit", "two.root", "--response", "response")["fit"]) == approx(
         best.values, abs=1e-3
     )
+
+
+@pytest.mark.parametrize("command", ["fit", "syst-table"])
+def test_results_of_several_pois_are_not_averaged_as_one(hepstat, command):
+    for name, count in {"x": 100, "y": 120}.items():
+        hepstat.save(
+            name,
+            command,
+            "--response",
+            "a,b",
+            "--no-model",
+            stdin=SEPARATE.format(count, 10, 100, 90, 10, 100),
+        )
+    assert "several quantities" in hepstat.refusal("combine", "x", "y")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hepstat_cli.document import Document
 from hepstat_cli.document.results.fit import FitResult
 from hepstat_cli.document.results.syst_table import ErrorColumn, SourceShifts, SystTableResult
-from hepstat_cli.errors import InputError, located, option
+from hepstat_cli.errors import InputError, listed, located, option
 from hepstat_cli.spec.measurements import ONLY_OBSERVABLE, Error, ErrorSource, Measurements
 from hepstat_cli.spec.ownership import PrivateNames
 
@@ -23,13 +23,22 @@ def read_results(document: Document, label: str) -> Measurements:
         table, fit = document.results.get(SystTableResult), document.results.get(FitResult)
         # Impacts, and the shares found by freezing parameters, do not add up in quadrature to the total.
         if table and table.method in ("covariance", "table"):
+            if table.method != "table":
+                _require_one([each.name for each in table.columns])
             names = [label] if len(table.columns) == 1 else [f"{label} {each.name}" for each in table.columns]
             return Measurements.joined([_of_column(*pair) for pair in zip(names, table.columns, strict=True)])
         if fit:
+            _require_one(fit.pois.names if fit.pois else [])
             return _of_fit(label, fit, document)
         if table:
             raise InputError(f"a table by {table.method} is no error budget", "use syst-table's defaults")
         raise InputError("the document has no fit or syst_table result", "run hepstat fit on it first")
+
+
+def _require_one(quantities: list[str]) -> None:
+    if len(quantities) > 1:
+        advice = f"choose one with {option('poi')} when it is made, or {_USE_MODELS}"
+        raise InputError(f"the result is of several quantities, {listed(quantities)}", advice)
 
 
 def _of_column(name: str, column: ErrorColumn) -> Measurements:

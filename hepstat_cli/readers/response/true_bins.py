@@ -153,7 +153,12 @@ class TrueBins:
         edges = self.axis.edges if self.axis.edges and (self._missed == [] or not self.axis.labels) else None
         title = label_of_title(self.axis.title) or None
         spectrum = TrueSpectrum(
-            pois, edges, self.axis.labels or self.axis.names or None, prediction, unit if prediction else None, title
+            pois,
+            edges,
+            self.axis.labels or self.axis.names or None,
+            prediction,
+            unit if prediction else None,
+            title,
         )
         config = workspace.config.updated(*(Settings(name, [1.0], [(None, None)]) for name in pois))
         channels = [

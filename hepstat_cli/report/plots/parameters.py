@@ -22,7 +22,7 @@ from hepstat_cli.spec.workspace import NormFactor, Workspace
 from hepstat_cli.syntax.formula import Formula
 
 _PULL = r"$(\hat\theta-\theta_0)/\Delta\theta$"
-_MOST_COLUMNS, _MOST_FREE = 6, 15
+_MOST_COLUMNS, _MOST_FREE = 12, 15
 _FURTHEST = 6
 _ERROR_CURVES = {"syst": ("Systematic", RED), "stat": ("Statistical", BLUE), "total": ("Total", BLACK)}
 
@@ -108,7 +108,8 @@ def ranking(request: PlotRequest) -> Chart:
     channels = request.chosen_channels([column.channel or "" for column in columns])
     columns = [column for column in columns if (column.channel or "") in channels]
     columns = require([each for each in columns if each.sources], "there is no systematic source")
-    advice = f"choose some with {option('channel')}"
+    chooser = option("channel") if columns[0].channel else f"syst-table {option('poi')}"
+    advice = f"choose some with {chooser}"
     require(len(columns) <= _MOST_COLUMNS, f"the table has {len(columns)} columns", advice)
     frames = [_ranking(column, request) for column in columns]
     rows = max(len(frame.main.y.names or ()) for frame in frames)

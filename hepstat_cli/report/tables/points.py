@@ -83,8 +83,8 @@ def _cells(result: Record) -> dict[str, Cell]:
         z, expected = fixed(result.z, 2), fixed(result.expected_z, 2)
         return {"Z": z, "p-value": result.p_value, "Expected Z": expected, "Best fit": result.best_fit}
     if isinstance(result, FitResult):
-        is_known = result.poi and not result.parameters[result.poi].undetermined
-        found = {result.poi: estimate(result.parameters[result.poi])} if result.poi and is_known else {}
+        pois = result.pois.names if result.pois else filter(None, [result.poi])
+        found = {n: estimate(result.parameters[n]) for n in pois if not result.parameters[n].undetermined}
         p_value = result.goodness_of_fit.p_value
         return {**found, "twice_nll": Fixed(result.twice_nll, 3), "Fit p-value": p_value}
     if isinstance(result, ProfileResult):
