@@ -373,4 +373,4 @@ def test_results_of_several_pois_are_not_averaged_as_one(hepstat, command):
             "--no-model",
             stdin=SEPARATE.format(count, 10, 100, 90, 10, 100),
         )
-    assert "several quantities" in hepstat.refusal("combine", "x", "y")
+    assert "several quantities" in hepstat.refusal("combine", "x", "y", "--measurements")

@@ -118,7 +118,7 @@ def _of_typed_table(file: InputFile, options: SystTableOptions) -> SystTableResu
 def _task(spec: ModelSpec, options: SystTableOptions) -> Callable[["Likelihood"], SystTableResult]:
     groups = _groups(options, "group", spec.config.groups or {})
     if options["on"] == "yields":
-        from hepstat_cli.inference.systematics.breakdown import yield_table
+        from hepstat_cli.inference.systematics.yields import yield_table
 
         refuse(options, ModelTableOptions, f"with {option('on', 'yields')}", but=("on", "percent"))
         return partial(yield_table, groups=groups, addition=options["addition"], percent=options["percent"])

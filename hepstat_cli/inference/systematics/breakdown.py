@@ -1,4 +1,4 @@
-"""A model's tables: each source's share of the error of each POI, or its effect on the yields.
+"""A model's tables: each source's share of the error of each POI.
 
 By default the share of θ is cov(POI, θ)/σ, with σ the width of its constraint. These shares add in quadrature
 to the systematic error (Pinto et al., Eur. Phys. J. C 84 (2024) 593, arXiv:2307.04007).
@@ -18,10 +18,10 @@ from hepstat_cli.errors import NoResultError, UsageError, listed, option
 from hepstat_cli.fitting.minimum import Minimum, local_fit
 from hepstat_cli.inference.systematics import totals
 from hepstat_cli.inference.systematics.centre import Centre, find_centre
-from hepstat_cli.inference.systematics.totals import Addition, Group, added, as_source, grouped, magnitude
+from hepstat_cli.inference.systematics.totals import Group, added, as_source, grouped, magnitude
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.parameters import Parameters
-from hepstat_cli.numerics.arrays import Array, Index
+from hepstat_cli.numerics.arrays import Index
 from hepstat_cli.spec.ownership import PrivateNames
 from hepstat_cli.spec.typed_table import TypedCell
 from hepstat_cli.syntax.names import family_of, stem_of
@@ -36,7 +36,7 @@ BreakdownMethod = Literal["covariance", "freeze", "impacts"]
 _SMALL_GROUP = 300
 # Two searches for one end of an interval agree to this share of the error.
 _SAME_ERROR = 1e-5
-ALL_SAMPLES, REGULARISATION = "total", "regularisation"
+REGULARISATION = "regularisation"
 
 
 class BreakdownRequest(Struct, frozen=True, kw_only=True):
@@ -330,67 +330,3 @@ def difference(whole: ErrorSize, part: ErrorSize) -> ErrorSize:
     """√(whole² − part²) on each side."""
     plus, minus = max(whole.plus**2 - part.plus**2, 0.0), max(whole.minus**2 - part.minus**2, 0.0)
     return ErrorSize(plus=math.sqrt(plus), minus=math.sqrt(minus))
-
-
-def yield_table(
-    likelihood: Likelihood, groups: Sequence[Group], addition: Addition, percent: bool
-) -> SystTableResult:
-    """Yields with each constrained parameter moved by its pre-fit error. Bins of one add in quadrature."""
-    parameters = likelihood.parameters
-    steps = _steps(likelihood)
-    families: dict[str, list[int]] = {}
-    for index in np.flatnonzero(steps.any(axis=0) & ~parameters.fixed).tolist():
-        if index not in parameters.pois:
-            families.setdefault(_family(parameters, index), []).append(index)
-    chosen = totals.assign(groups, list(families))
-
-    nominal = likelihood.predict(parameters.start)
-    places = [(p.channel, sample) for p in nominal for sample in (*p.samples, ALL_SAMPLES)]
-    starts = np.cumsum([0, *(len(p.data) for p in nominal for _ in range(len(p.samples) + 1))])[:-1]
-    before = _yields(likelihood, parameters.start)
-    values = np.add.reduceat(before, starts)
-    sources: list[list[SourceShifts]] = [[] for _ in places]
-    for name, indices in families.items():
-        shifts = np.zeros((2, len(places)))
-        for side, step in enumerate(steps):
-            x = parameters.start.copy()
-            x[indices] += step[indices]
-            change = _yields(likelihood, x) - before
-            shifts[side] = np.add.reduceat(change, starts)
-            if parameters.per_bin[indices[0]]:
-                shifts[side] = np.copysign(np.sqrt(np.add.reduceat(change * change, starts)), shifts[side])
-        for place in np.flatnonzero(np.abs(shifts).max(axis=0) > 1e-12 * np.abs(values)):
-            up, down = (shifts[:, place] + 0.0).tolist()
-            sources[place].append(SourceShifts(name=name, up=up, down=down))
-
-    columns = []
-    for (channel, sample), value, found in zip(places, values.tolist(), sources, strict=True):
-        total = added(found, addition)
-        column = ErrorColumn(
-            name=f"{channel}/{sample}",
-            sources=sorted(grouped(found, chosen), key=magnitude, reverse=True),
-            syst=total,
-            stat=None,
-            total=total,
-            reason="a prediction has no statistical error of the data",
-            value=value,
-            channel=channel,
-            sample=sample,
-        )
-        columns.append(in_percent(column) if percent and value else column)
-    return SystTableResult(method="yields", addition=addition, columns=columns)
-
-
-def _steps(likelihood: Likelihood) -> Array:
-    """(2, P): the steps up and down, within the bounds."""
-    parameters, constraints = likelihood.parameters, likelihood.constraints
-    width = constraints.priors(likelihood.observed.aux, len(parameters))[1]
-    steps = np.stack([width, -width])
-    steps[:, constraints.gaussian] = constraints.above, -constraints.below
-    return np.clip(steps, parameters.lower - parameters.start, parameters.upper - parameters.start)
-
-
-def _yields(likelihood: Likelihood, x: Array) -> Array:
-    """The bins of every sample, and of each channel's sum, end to end."""
-    rows = [part for p in likelihood.predict(x) for part in (p.yields.ravel(), p.yields.sum(axis=0))]
-    return np.concatenate(rows)

@@ -81,9 +81,9 @@ def _parameters(likelihood: Likelihood, spec: ModelSpec) -> Table:
     # The POI and the free parameters come first: they are few, and the likeliest to be wrong.
     order = {"POI": 0, "free": 1, "fixed": 3}
     notes = [f"{name} = {formula}" for name, formula in (spec.config.derived or {}).items()]
-    constraints = spec.config.constraints or []
-    notes += [f"{each.formula} is measured as {each.value:g}." for each in constraints if not each.penalty]
-    notes += [f"Regularised, with a width of {each.error:g}." for each in constraints if each.penalty][:1]
+    formulas = spec.config.constraints or []
+    notes += [f"{each.formula} is measured as {each.value:g}." for each in formulas if not each.penalty]
+    notes += [f"Regularised, with a width of {each.error:g}." for each in formulas if each.penalty][:1]
     absent = [name for name in spec.config.pois if name not in parameters.names]
     notes += [f"Nothing depends on the parameter of interest, {name}." for name in absent]
     title = f"Parameters: {floating.total()} of {len(parameters)} float"
