@@ -57,10 +57,8 @@ class Requested(Struct, frozen=True):
 def derive(requested: Requested, best: Minimum) -> DerivedQuantities:
     """The formulas at the best fit."""
     names, covariance = best.likelihood.parameters.names, best.covariance
-    duals, unknown = (
-        requested.duals(names, best.x),
-        covariance.degenerate | best.at_bound | undetermined(best.likelihood),
-    )
+    duals = requested.duals(names, best.x)
+    unknown = covariance.degenerate | best.at_bound | undetermined(best.likelihood)
     used = np.array(sorted({i for dual in duals.values() for i in dual.first}), dtype=np.intp)
     among_used = covariance.between(used, used)
     quantities, slopes = {}, {}

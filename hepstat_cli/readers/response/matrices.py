@@ -30,7 +30,7 @@ _RECONSTRUCTED_WORD = re.compile(
 )
 
 
-class Axis(Struct, frozen=True):
+class MatrixAxis(Struct, frozen=True):
     """One axis of a matrix, without its flow bins."""
 
     bins: int
@@ -45,7 +45,7 @@ class Axis(Struct, frozen=True):
         axes = (self.edges,) if self.edges and not self.labels else ()
         return Histogram(where, [0.0] * self.bins, axes=axes, labels=self.labels)
 
-    def beside(self, other: Histogram | None) -> "Axis":
+    def beside(self, other: Histogram | None) -> "MatrixAxis":
         """With its names as labels, if a histogram has any of them."""
         return (
             replace(self, labels=self.names) if other and set(self.names) & set(other.labels or ()) else self
@@ -69,8 +69,8 @@ class Axis(Struct, frozen=True):
 class Layout(Struct, frozen=True):
     """The axes of a matrix. Its contents have a flow bin at each end of both, and y runs fastest."""
 
-    x: Axis
-    y: Axis
+    x: MatrixAxis
+    y: MatrixAxis
     is_histogram: bool
 
     def true_axis(self, observed: Histogram | None, stated: AxisName | None, where: str) -> AxisName:
@@ -116,7 +116,8 @@ class ResponseSource(BinnedSource):
             found = root.histogram(path, flow=True)
             described = zip(found.axes, root.axis_labels(path), root.axis_titles(path), strict=True)
             x, y = (
-                Axis(len(e) - 1, e, names if all(names) and names else None, t) for e, names, t in described
+                MatrixAxis(len(e) - 1, e, names if all(names) and names else None, t)
+                for e, names, t in described
             )
             self.layouts[found.where] = Layout(x, y, is_histogram=True)
             return replace(found, axes=(), labels=None)
@@ -148,8 +149,8 @@ def _from_text(file: InputFile) -> tuple[Array, Layout]:
         )
         if is_sum or any(map(names_total, labels)):
             raise InputError(f"a {noun} is the total of the others, and no bin", "delete it")
-    x = Axis(matrix.shape[1], names=across)
-    return matrix, Layout(x, Axis(len(matrix), edges, names=down), is_histogram=False)
+    x = MatrixAxis(matrix.shape[1], names=across)
+    return matrix, Layout(x, MatrixAxis(len(matrix), edges, names=down), is_histogram=False)
 
 
 def _without_numbering(matrix: Array, has_header: bool) -> Array:

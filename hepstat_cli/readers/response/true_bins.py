@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, option
 from hepstat_cli.readers.histogram import Histogram
-from hepstat_cli.readers.response.matrices import Axis, AxisName, Layout
+from hepstat_cli.readers.response.matrices import AxisName, Layout, MatrixAxis
 from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.readers.templates.build import Templates
 from hepstat_cli.spec.config import Settings
@@ -58,7 +58,7 @@ class TrueBins:
             cause = f"true bin {number} has no reconstructed events, so the data cannot measure it"
             raise InputError(cause, "merge it with a neighbour", self.where)
 
-    def _one_each(self, responses: list[Templates], layouts: Mapping[str, Layout]) -> Axis:
+    def _one_each(self, responses: list[Templates], layouts: Mapping[str, Layout]) -> MatrixAxis:
         """Templates that are one true bin each: in the order of their numbers, or else of the input."""
         names = list(dict.fromkeys(each.name for each in responses))
         if len(names) < 2 or any(each.nominal.where in layouts for each in responses):
@@ -68,11 +68,11 @@ class TrueBins:
             names.sort(key=lambda name: int(re.findall(r"\d{1,18}", name)[0]))
         self.numbers = {name: number for number, name in enumerate(names)}
         self.templates += responses
-        return Axis(len(names), labels=names)
+        return MatrixAxis(len(names), labels=names)
 
     def _split(
         self, response: Templates, layout: Layout, observed: Histogram | None, stated: AxisName | None
-    ) -> Axis:
+    ) -> MatrixAxis:
         whole = response.nominal
         is_transposed = layout.true_axis(observed, stated, whole.where) == "x"
         seen, true = (layout.y, layout.x) if is_transposed else (layout.x, layout.y)
@@ -82,7 +82,7 @@ class TrueBins:
         places = np.arange(len(whole.values)).reshape(layout.x.bins + 2, -1)
         places = places.T if is_transposed else places
 
-        def summed(cells: list[list[int]], axis: Axis) -> Histogram:
+        def summed(cells: list[list[int]], axis: MatrixAxis) -> Histogram:
             like = axis.empty(whole.where)
             part = whole.mapped(lambda bins: [sum(bins[k] for k in each) for each in cells])
             return replace(part, axes=like.axes, labels=like.labels)

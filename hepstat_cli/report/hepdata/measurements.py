@@ -21,7 +21,6 @@ from hepstat_cli.report.tables.pois import SPECTRUM_TITLE, bin_estimates, quanti
 from hepstat_cli.spec.spectrum import TrueSpectrum
 
 Spectrum = TrueSpectrum | UnfoldedSpectrum
-Matrix = list[list[float | None]]
 
 
 def measurement_tables(document: Document, shown: str) -> Iterator[HepdataTable]:
@@ -112,7 +111,7 @@ def _in_unit(column: HepdataVariable, unit: str | None) -> HepdataVariable:
     return column | {"header": column["header"] | {"units": unit}} if unit else column
 
 
-def _covariance(bins: HepdataVariable, matrix: Matrix, description: str) -> HepdataTable:
+def _covariance(bins: HepdataVariable, matrix: list[list[float | None]], description: str) -> HepdataTable:
     pairs, name = list(product(bins["values"], repeat=2)), bins["header"]["name"]
     axes = [
         {"header": {"name": f"{name} ({side + 1})"}, "values": [pair[side] for pair in pairs]}

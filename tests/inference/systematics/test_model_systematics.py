@@ -1,16 +1,11 @@
 """One bin has μ = (n − b)/s in closed form, so each share of its error is known."""
 
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from pytest import approx
 from support.command_line import codes
-
-from hepstat_cli.inference.fit.derive import Requested, derive
-from hepstat_cli.numerics.covariance import Covariance
-from hepstat_cli.syntax.formula import Formula
 
 MODEL = [
     "-n",
@@ -158,19 +153,17 @@ def test_tables_name_the_sources(hepstat, options):
         assert "lumi" in hepstat.text("syst-table", *MODEL, *options, "--format", format)
 
 
-def test_derived_errors_and_their_variations():
-    root = np.array([[0.2, 0.0], [0.05, 0.1]])
-    formulas = {"r": Formula("a/b"), "s": Formula("a+b"), "twice": Formula("2*r")}
-    model, none = SimpleNamespace(parameters=SimpleNamespace(names=["a", "b"])), np.zeros(2, dtype=bool)
-    covariance = Covariance.from_root(root, none)
-    best = SimpleNamespace(likelihood=model, x=np.array([6.0, 3.0]), covariance=covariance, at_bound=none)
-    found = derive(Requested(formulas), best)
+def test_derived_errors_and_their_variations(hepstat):
+    # The line through two points has a = y₀ and b = y₁ − y₀.
+    root = np.array([[0.2, 0.0], [-0.2, 0.1]])
+    formulas = ["--derive", "r=a/b", "--derive", "s=a+b", "--derive", "twice=2*r"]
+    points = "x,y,error\n0,6,0.2\n1,9,0.1\n"
+    found = hepstat("fit", "--function", "a + b*x", *formulas, stdin=points)["fit"]["derived"]
     jacobian = np.array([[1 / 3, -2 / 3], [1, 1], [2 / 3, -4 / 3]])
     expected = jacobian @ root @ root.T @ jacobian.T
-    shifts = np.array([list(variation.shifts.values()) for variation in found.variations])
-    assert (found.quantities["r"].value, found.quantities["r"].error) == approx(
-        (2, math.sqrt(expected[0, 0]))
-    )
+    shifts = np.array([list(variation["shifts"].values()) for variation in found["variations"]])
+    ratio = found["quantities"]["r"]
+    assert (ratio["value"], ratio["error"]) == approx((2, math.sqrt(expected[0, 0])))
     assert shifts.T @ shifts == approx(expected)
     assert len(shifts) == 2 and shifts[0] @ shifts[1] == approx(0, abs=1e-12)
 
