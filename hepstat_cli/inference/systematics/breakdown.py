@@ -142,7 +142,8 @@ def in_percent(column: ErrorColumn) -> ErrorColumn:
     )
 
 
-def _family(parameters: Parameters, index: int) -> str:
+def source_name(parameters: Parameters, index: int) -> str:
+    """The row that a parameter belongs to: the bins of a per-bin one share theirs."""
     return (stem_of if parameters.per_bin[index] else family_of)(parameters.names[index])
 
 
@@ -223,7 +224,7 @@ def _frozen(centre: Centre, request: BreakdownRequest, groups: dict[str, Group])
         if group := groups.get(names[index]):
             members.setdefault(group.name, []).append(index)
         elif centre.width[index]:
-            members.setdefault(_family(centre.parameters, index), []).append(index)
+            members.setdefault(source_name(centre.parameters, index), []).append(index)
     total = frozen_error(centre, centre.nuisances[:0], request.minos)
     sources = []
     for name, indices in members.items():

@@ -6,7 +6,7 @@ import numpy as np
 
 from hepstat_cli.document.results.syst_table import ErrorColumn, SourceShifts, SystTableResult
 from hepstat_cli.inference.systematics import totals
-from hepstat_cli.inference.systematics.breakdown import in_percent
+from hepstat_cli.inference.systematics.breakdown import in_percent, source_name
 from hepstat_cli.inference.systematics.totals import Addition, Group, added, grouped, magnitude
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.numerics.arrays import Array
@@ -23,7 +23,7 @@ def yield_table(
     families: dict[str, list[int]] = {}
     for index in np.flatnonzero(steps.any(axis=0) & ~parameters.fixed).tolist():
         if index not in parameters.pois:
-            families.setdefault(_family(parameters, index), []).append(index)
+            families.setdefault(source_name(parameters, index), []).append(index)
     chosen = totals.assign(groups, list(families))
 
     nominal = likelihood.predict(parameters.start)
