@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError, UsageError, option
+from hepstat_cli.likelihood.shapes.alike import together
 from hepstat_cli.likelihood.shapes.gaps import open_bins, without_gaps
 from hepstat_cli.likelihood.shapes.nodes.base import Outline, ShapeArguments
 from hepstat_cli.likelihood.shapes.positivity import EdgePenalty
@@ -59,11 +60,14 @@ class BinnedShapeTerm(ShapeTerm):
 
     def mixture(self, scope: Scope) -> Mixture:
         """What the components predict in each cell."""
-        factors, shapes = [], []
+        factors, shapes, known = [], [], dict(together(self.components, scope, self._in_cells))
+        areas = dict(together(self.components, scope, Contribution.area)) if self.at_centres else {}
         for each in self.components:
             a = each.arguments(scope)
-            shapes.append(each.cached(a, self._key, partial(self._in_cells, each)))
-            if not (self.positions or self.at_centres) and each.events is not None and each.has_plain_yield:
+            shapes.append(known[each] if each in known else each.cached(a, self._key, partial(self._in_cells, each)))
+            if each in areas and each.events is not None:
+                factors.append(scope.evaluate(each.events) / areas[each])
+            elif not (self.positions or self.at_centres) and each.events is not None and each.has_plain_yield:
                 factors.append(
                     scope.evaluate(each.events) / linear(partial(np.sum, axis=1, keepdims=True), shapes[-1])
                 )

@@ -26,6 +26,7 @@ from hepstat_cli.syntax.formula import Formula, unknown_before
 
 # The role that stands for a component's yield.
 YIELD = "yield"
+_PLAIN_KINDS = ("sum", "gauss", "crystal_ball", "double_crystal_ball", "bifurcated_gauss", "johnson", "voigt")
 
 
 class Namespace(Struct, frozen=True):
@@ -35,6 +36,7 @@ class Namespace(Struct, frozen=True):
     derived: Mapping[str, Formula]
     # The parameters whose bounds the spec gives.
     bounded: frozenset[str]
+    remembered: dict[Formula, tuple[float, Array]] = {}
 
     def behind(self, formulas: Iterable[Formula]) -> Index:
         """The numbers of the parameters that some formulas depend on, rising."""
@@ -58,7 +60,7 @@ class Scope(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if name in self.namespace.derived:
             for each in unknown_before(name, self.namespace.derived, self):
-                value = self[each] = self.evaluate(self.namespace.derived[each])
+                value = self[each] = self._derived(each)
         else:
             number = self.namespace.numbers[name]
             value = self.x[:, number, None]
@@ -68,6 +70,15 @@ class Scope(dict[str, Any]):
                 value = value[:1]
         self[name] = value
         return value
+
+    def _derived(self, name: str) -> Any:
+        """A function of one fixed parameter, as a spline in a mass is, keeps its last value."""
+        formula, remembered = self.namespace.derived[name], self.namespace.remembered
+        if len(formula.names) != 1 or isinstance(value := self[formula.names[0]], Dual) or value.size > 1:
+            return self.evaluate(formula)
+        if (known := remembered.get(formula)) is None or known[0] != value.item():
+            known = remembered[formula] = value.item(), self.evaluate(formula).copy()
+        return known[1]
 
     def evaluate(self, formula: Formula) -> Any:
         """A formula's value, with a batch axis even if it is a plain number."""
@@ -94,6 +105,9 @@ class Contribution:
             raise InputError(f"its yield can refer only to stretches of {listed(windows)}")
         if spec.within:
             self.uncounted = {name: between(each, windows[name]) for name, each in spec.within.items()}
+        # Equal for shapes that differ in their arguments alone, if those are all that they depend on.
+        is_plain = all(each.kind in _PLAIN_KINDS for each in spec.shape.walk())
+        self.form = repr(spec.shape.with_formulas(lambda _: "")) if is_plain else None
         self._is_density = spec.is_density
         self.formulas = ({YIELD: self.events} if self.events else {}) | self.shape_formulas
         # The parameter by which guesses and searches set each role. It is chosen as the model is compiled.

@@ -8,7 +8,7 @@ from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.roofit.functions import FORMULAS as OF_ROOT
 from hepstat_cli.readers.roofit.functions import reference_range, written
 from hepstat_cli.readers.roofit.graph import RooList, RooNode, RooVariable
-from hepstat_cli.readers.roofit.histograms import piecewise
+from hepstat_cli.readers.roofit.histograms import piecewise, spline
 from hepstat_cli.readers.roofit.pdfs import SHAPES as ROOT_SHAPES
 from hepstat_cli.readers.roofit.pdfs import leaf, leaf_of, sum_of
 from hepstat_cli.readers.roofit.translation import (
@@ -30,7 +30,21 @@ def _optional(node: RooNode, t: Translation, **defaults: float) -> list[str]:
 
 
 def _spline(node: RooNode, t: Translation) -> str:
-    """As GSL interpolates, which gives no value beyond the points."""
+    return piecewise(t, node.name, t.text(node.members["xvar_"]), *_pieces(node, t))
+
+
+def _spline_shape(node: RooNode, t: Translation, over: Observables) -> Shape | None:
+    """A RooGenericPdf that only turns a spline into a pdf."""
+    function, *others = node.members["_actualVars"]
+    if others or function.kind != "RooSpline1D" or node.members["_formExpr"] not in ("@0", "x[0]", function.name):
+        return None
+    variable, (edges, coefficients) = function.members["xvar_"], _pieces(function, t)
+    own = over.get(variable.name)
+    return spline(variable, over, edges, coefficients) if own and edges[0] <= own.low < own.high <= edges[-1] else None
+
+
+def _pieces(node: RooNode, t: Translation) -> tuple[Array, Array]:
+    """The edges and coefficients of a RooSpline1D, as GSL makes them. It has no value beyond its points."""
     x, y = (np.asarray(node.members[key], dtype=float) for key in ("x_", "y_"))
     kind, variable = node.members["type_"], node.members["xvar_"]
     if kind not in _SLOPES and kind != "LINEAR":
@@ -45,7 +59,7 @@ def _spline(node: RooNode, t: Translation) -> str:
         slopes = _SLOPES[kind](widths, rises / widths)
         left, right = slopes[0] * widths, slopes[1] * widths
         coefficients = [y[:-1], left, 3 * rises - 2 * left - right, left + right - 2 * rises]
-    return piecewise(t, node.name, t.text(variable), x, np.column_stack(coefficients))
+    return x, np.column_stack(coefficients)
 
 
 def _natural_slopes(widths: Array, secants: Array) -> tuple[Array, Array]:
@@ -247,6 +261,7 @@ FORMULAS: dict[str, FormulaRule] = {
 SHAPES: dict[str, ShapeRule] = {
     "RooDoubleCB": _double_crystal_ball_shape,
     "RooDoubleCBFast": _double_crystal_ball_shape,
+    "RooGenericPdf": _spline_shape,
     "RooBernsteinFast": _bernstein_shape,
     "RooExpPdf": leaf("exp", "x", slope="a1"),
     "RooSumTwoExpPdf": _two_exponentials,
