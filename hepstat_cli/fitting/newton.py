@@ -25,6 +25,9 @@ _HANDOVER = 2e-3
 _MOST_RETURNS, _FAR_BEYOND = 3, 10
 # A density that a step lifts to this share of its mean has left the edge of positivity.
 _OFF_EDGE = 1e-9
+# A refused step runs along a narrow valley if its curvature is below this share of that of its parameters
+# alone. It is corrected up to so often, with this many times that share as the damping.
+_NARROW, _MOST_CORRECTIONS, _ACROSS = 1e-4, 2, 30
 # Every combination of envelopes' members is fitted, up to this many. Beyond, they choose in turn, until none
 # changes its mind, or for so many sweeps.
 _MOST_COMBINATIONS, _MOST_SWEEPS = 30, 10
@@ -130,21 +133,23 @@ def _minimise(
     tolerance = tolerance or (PRECISE if precise else QUICK)
     shared = int((~parameters.per_bin).sum())
     confirmed = not precise
+    # Rows in a narrow valley, whose curvature along it only the exact Hessian has.
+    narrow = None if steps else np.zeros(len(x), dtype=bool)
     with np.errstate(all="ignore"):
         for kind in [Round(steps, False)] if steps else ROUNDS:
             if kind.exact and not confirmed:
                 found.converged[:], confirmed = False, True
-            rows = np.flatnonzero(~found.converged)
+            rows = np.flatnonzero(~found.converged & (kind.exact or narrow is None or ~narrow))
             goal = tolerance if confirmed else _HANDOVER
             for batch in likelihood.batches(len(rows), kind.exact * shared * shared) if len(rows) else ():
-                _descend(likelihood, data, held, found, rows[batch], kind, goal)
+                _descend(likelihood, data, held, found, rows[batch], kind, goal, narrow)
             if kind.exact and not found.converged.all():
                 _settle_on_kinks(likelihood, data, held, found, tolerance)
     return found
 
 
 def _descend(
-    likelihood: Likelihood, data: Data, held: Mask, found: Minima, rows: Index, kind: Round, tolerance: float
+    likelihood: Likelihood, data: Data, held: Mask, found: Minima, rows: Index, kind: Round, tolerance: float, narrow: Mask | None = None
 ) -> None:
     """Step the `rows` of `found` downhill, in place. Each pass evaluates one trial point per row."""
     data, held, x = data.take(rows), held[rows], found.x[rows]
@@ -165,6 +170,17 @@ def _descend(
         at = likelihood.derivatives(trial, data, kind.exact)
         # Rounding in the sum must not block the last, tiny steps.
         accepted = at.nll < nll + 1e-4 * length * descent + 1e-12 * (10 + np.abs(at.nll))
+        is_narrow = np.zeros(len(rows), dtype=bool)
+        if narrow is not None and not accepted.all():
+            scale = at.hessian.scale()
+            flatness = -descent / np.einsum("np,np->n", scale, step * step)
+            is_narrow = ~accepted & np.isfinite(at.nll) & (flatness < _NARROW) & (not at.edges)
+            if kind.exact:
+                # The valley bends, so the trial has climbed its side. A damped step leads straight back down.
+                is_narrow &= returns < _MOST_CORRECTIONS
+                at.hessian.diagonal += np.where(is_narrow, _ACROSS * flatness, 0.0)[:, None] * scale
+            else:
+                narrow[rows[is_narrow]] = True
         if not kind.exact and ((length < 1) | (damping > 0)).any():
             relaxed = np.where(damping > 0.1, damping / 3, 0)
             damping = np.where(accepted, np.where(length < 1, np.maximum(5 * damping, 2), relaxed), damping)
@@ -175,6 +191,7 @@ def _descend(
         # to the edge: a second-order correction (Nocedal and Wright, Numerical Optimization, §15.6).
         beyond = -sum((edge.heights.min(axis=1) for edge in at.edges), np.zeros(len(x)))
         back = ~accepted & (returns < _MOST_RETURNS) & (beyond > 0) & (beyond < _FAR_BEYOND)
+        back |= is_narrow & kind.exact
         new_step, fall, at_minimum = newton_step(at, trial, held, (lower, upper), kind.exact, accepted | back)
         back &= np.isfinite(fall) & (not kind.logarithmic)
         returns = (returns + 1) * back
@@ -206,7 +223,7 @@ def _descend(
             # Nor is it a minimum where the step leads off an edge.
             done &= (edge.heights + (new_step[:, None] @ edge.slopes)[:, 0] < _OFF_EDGE).all(axis=1)
         last_fall = np.where(accepted, fall, last_fall)
-        if (leaving := done | (length < 1e-13)).any():
+        if (leaving := done | (length < 1e-13) | (is_narrow & (not kind.exact))).any():
             # A logarithmic step can be long even when it gains nothing, so it is not taken unchecked.
             finish = done & (not kind.logarithmic)
             found.x[rows[leaving]] = np.where(finish[leaving, None], trial[leaving], x[leaving])

@@ -29,6 +29,8 @@ _SMOOTH = 0.75
 _PLACES, _VALUES = 8, 1000
 # Several parameters are scanned on a grid of up to so many points, and beyond that at as many scattered ones.
 _MOST_POINTS = 20_000
+# A large model gets fewer: points × data points × parameters stays below this. Too few find nothing.
+_MOST_WORK, _FEWEST_SCATTERED = 200_000_000, 1000
 # So many dips of a scan are fitted, and as many again for each unit of −ln L above the best that counts.
 _DIPS = 8
 # Up to so many events are scanned as they are, and more in bins.
@@ -54,10 +56,13 @@ class RangeScan:
             return x[None][:0]
         model, indices = self._model(data), list(self.axes)
         shape = [len(each) for each in self.axes.values()]
-        if is_grid := math.prod(shape) <= _MOST_POINTS:
+        most = min(_MOST_POINTS, _MOST_WORK // model.size)
+        if is_grid := math.prod(shape) <= most:
             places = np.indices(shape).reshape(len(shape), -1).T
+        elif most < _FEWEST_SCATTERED:
+            return x[None][:0]
         else:
-            places = (scattered(_MOST_POINTS, len(shape)) * shape).astype(np.intp)
+            places = (scattered(most, len(shape)) * shape).astype(np.intp)
         starts, held = np.tile(x, (len(places), 1)), self._held.copy()
         for column, (index, values) in enumerate(self.axes.items()):
             starts[:, index], held[index] = values[places[:, column]], True
