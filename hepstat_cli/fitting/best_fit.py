@@ -105,7 +105,8 @@ def other_minima(minimum: Minimum, within: float, peaks: bool = True) -> Minima:
 def members_minima(minimum: Minimum) -> list[Minimum]:
     """The minimum of each member that an envelope did not choose. A profile may dip again there."""
     likelihood, data, held, minima = minimum.likelihood, minimum.data, minimum.held, []
-    for envelope in likelihood.envelopes.each if likelihood.envelopes else ():
+    # The envelopes of several channels can share one choice.
+    for envelope in {e.index: e for e in likelihood.envelopes.each}.values() if likelihood.envelopes else ():
         for member in set(envelope.members(likelihood.parameters)) - {int(envelope.chosen(minimum.x))}:
             alone = likelihood.with_parameters(likelihood.parameters.bounded(envelope.index, member, member))
             if (found := minimise(alone, data, minimum.x[None], held)).converged[0]:

@@ -149,7 +149,14 @@ def _minimise(
 
 
 def _descend(
-    likelihood: Likelihood, data: Data, held: Mask, found: Minima, rows: Index, kind: Round, tolerance: float, narrow: Mask | None = None
+    likelihood: Likelihood,
+    data: Data,
+    held: Mask,
+    found: Minima,
+    rows: Index,
+    kind: Round,
+    tolerance: float,
+    narrow: Mask | None = None,
 ) -> None:
     """Step the `rows` of `found` downhill, in place. Each pass evaluates one trial point per row."""
     data, held, x = data.take(rows), held[rows], found.x[rows]

@@ -53,6 +53,7 @@ class Profiler(BestFit):
         self.edge_ends: set[float] = set()
         # The best fit whose other minima are known, how far up they were sought, and their fits.
         self._others: tuple[Minimum, float, list[Minimum]] | None = None
+        self._members: tuple[Minimum, list[Minimum]] | None = None
 
     @property
     def estimate(self) -> float:
@@ -209,7 +210,9 @@ class Profiler(BestFit):
             found = other_minima(best, reach)
             rows = range(len(found.x))
             fits = [Minimum(self.likelihood, self.data, best.held, found, "newton", row) for row in rows]
-            self._others = best, reach, fits + members_minima(best)
+            if self._members is None or self._members[0] is not best:
+                self._members = best, members_minima(best)
+            self._others = best, reach, fits + self._members[1]
         return [fit for fit in self._others[2] if 2 * (fit.nll - best.nll) < within]
 
     def solve(self, excess: Excess, origin: float, guess: float, side: int) -> float | None:

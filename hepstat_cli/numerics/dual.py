@@ -77,6 +77,10 @@ class Dual(NDArrayOperatorsMixin):
             x = np.asarray(self.value, dtype=np.result_type(self.value, 1.0))[()]
             value = ufunc(x)
             return self.chain(value, *_RULES[ufunc](x, value))
+        if ufunc in _WITH_CONSTANT and not (isinstance(inputs[0], Dual) and isinstance(inputs[1], Dual)):
+            return _WITH_CONSTANT[ufunc](self, inputs[inputs[0] is self])
+        if ufunc is np.subtract and not isinstance(inputs[1], Dual):
+            return Dual(self.value - inputs[1], self.first, self.second, self.curved)
         duals = [Dual.of(each) for each in inputs]
         if ufunc in _BINARY:
             return _BINARY[ufunc](*duals)
@@ -197,6 +201,11 @@ def _angle(y: Dual, x: Dual) -> Dual:
     return Dual(np.arctan2(y.value, x.value), angle.first, angle.second)
 
 
+# Shortcuts for the commonest operations.
+_WITH_CONSTANT: dict[Any, Callable[[Dual, Any], Dual]] = {
+    np.add: lambda a, c: Dual(a.value + c, a.first, a.second, a.curved),
+    np.multiply: lambda a, c: a.chain(a.value * c, c),
+}
 _BINARY: dict[Any, Callable[[Dual, Dual], Any]] = {
     np.add: lambda a, b: _sum(a.value + b.value, a, b),
     np.subtract: lambda a, b: _sum(a.value - b.value, a, b.chain(None, -1.0)),

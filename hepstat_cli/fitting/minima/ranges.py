@@ -45,7 +45,7 @@ class RangeScan:
         self._held, parameters, steps = held, likelihood.parameters, dict[int, float]()
         self._likelihood = likelihood.with_parameters(replace(parameters, fixed=held))
         for controls in Controls.of(likelihood):
-            indices = controls.ranged(parameters, held)
+            indices = controls.ranged(parameters, held | likelihood.idle(x))
             for index in indices.tolist():
                 steps[index] = max(steps.get(index, 0), _steps(controls, parameters, x, indices, index))
         self.axes = {k: _axis(parameters, k, count) for k, count in steps.items() if count > _STEPS[0]}

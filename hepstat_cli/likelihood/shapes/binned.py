@@ -64,7 +64,9 @@ class BinnedShapeTerm(ShapeTerm):
         areas = dict(together(self.components, scope, Contribution.area)) if self.at_centres else {}
         for each in self.components:
             a = each.arguments(scope)
-            shapes.append(known[each] if each in known else each.cached(a, self._key, partial(self._in_cells, each)))
+            shapes.append(
+                known[each] if each in known else each.cached(a, self._key, partial(self._in_cells, each))
+            )
             if each in areas and each.events is not None:
                 factors.append(scope.evaluate(each.events) / areas[each])
             elif not (self.positions or self.at_centres) and each.events is not None and each.has_plain_yield:

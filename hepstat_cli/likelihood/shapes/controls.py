@@ -9,6 +9,7 @@ from hepstat_cli.likelihood.shapes.nodes.base import Peak, ShapeArguments
 from hepstat_cli.likelihood.shapes.term import Contribution, ShapeTerm
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.dual import Dual
+from hepstat_cli.spec.parametric import Shape
 
 
 class Controls:
@@ -50,11 +51,13 @@ class Controls:
     def ranged(self, bounds: Parameters, held: Mask) -> Index:
         """The free parameters of finite range in a formula or an endpoint, which may have several minima."""
         node, formulas = self.component.node, self.component.shape_formulas
-        has_formula = any(each.formula for each in node.shape.walk())
         plain = (
             role for role, each in formulas.items() if each.text.strip("`") in self.term.namespace.numbers
         )
-        roles = formulas.keys() - (() if has_formula else set(plain) - node.endpoints.keys())
+        beside = _beside_formulas(node.shape)
+        roles = formulas.keys() - (
+            {role for role in plain if not role.startswith(beside)} - node.endpoints.keys()
+        )
         # Peaks have a search of their own.
         roles -= {role for peak in node.peaks() for role in (peak.location, *peak.widths, *peak.tails)}
         found = self.behind(*roles - set(node.blurs), *node.frequencies)
@@ -81,6 +84,16 @@ class Controls:
                 x[:, number] += np.where(np.isfinite(step), step, 0.0)
         x[:, number] = np.clip(x[:, number], bounds.lower[number], bounds.upper[number])
         return x
+
+
+def _beside_formulas(shape: Shape) -> tuple[str, ...]:
+    """How the roles of a shape with a formula begin. The members of an envelope each count apart."""
+    members = (
+        {f"parts[{k}].": each for k, each in enumerate(shape.parts)}
+        if shape.kind == "envelope"
+        else {"": shape}
+    )
+    return tuple(start for start, member in members.items() if any(each.formula for each in member.walk()))
 
 
 def unmeasured(likelihood: Likelihood) -> Mask:

@@ -36,11 +36,19 @@ def _spline(node: RooNode, t: Translation) -> str:
 def _spline_shape(node: RooNode, t: Translation, over: Observables) -> Shape | None:
     """A RooGenericPdf that only turns a spline into a pdf."""
     function, *others = node.members["_actualVars"]
-    if others or function.kind != "RooSpline1D" or node.members["_formExpr"] not in ("@0", "x[0]", function.name):
+    if (
+        others
+        or function.kind != "RooSpline1D"
+        or node.members["_formExpr"] not in ("@0", "x[0]", function.name)
+    ):
         return None
     variable, (edges, coefficients) = function.members["xvar_"], _pieces(function, t)
     own = over.get(variable.name)
-    return spline(variable, over, edges, coefficients) if own and edges[0] <= own.low < own.high <= edges[-1] else None
+    return (
+        spline(variable, over, edges, coefficients)
+        if own and edges[0] <= own.low < own.high <= edges[-1]
+        else None
+    )
 
 
 def _pieces(node: RooNode, t: Translation) -> tuple[Array, Array]:
