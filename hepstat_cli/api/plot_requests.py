@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
 from hepstat_cli.api.options import declare
 from hepstat_cli.api.options.access import parsed, parsed_by_name, parsed_each, texts
-from hepstat_cli.api.options.declare import Arity, NumberLists, NumberRow, Option, Text, Texts
+from hepstat_cli.api.options.declare import Arity, NumberAxes, NumberRow, Option, Text, Texts
 from hepstat_cli.api.points.options import TheoryOptions
 from hepstat_cli.api.presenting import PresentationOptions
 from hepstat_cli.errors import UsageError, in_option, listed, option
@@ -27,7 +27,7 @@ PlotKind = Literal[
     "correlation-scan", "slices", "agreement", "spurious", "intervals", "errors", "efficiency",
 ]  # fmt: skip
 _STACKS = ("postfit", "prefit", "summary", "prefit-summary")
-_OF_POINTS = ("brazil", "exclusion", "p0", "p0-map", "best-fit", "intervals", "errors")
+ALONG_AXES = ("brazil", "exclusion", "p0", "p0-map", "best-fit", "intervals", "errors")
 # The options that only some kinds take.
 KINDS_OF = {
     ("only", "top"): ("pulls", "correlation", "ranking", "agreement", "forest", "ellipses", "variations"),
@@ -37,7 +37,7 @@ KINDS_OF = {
     ("per",): ("postfit", "prefit", "bump", "slices", "variations"),
     ("overlay",): _STACKS,
     ("bins", "cut"): ("postfit", "prefit"),
-    ("xaxis", "yaxis"): _OF_POINTS,
+    ("xaxis", "yaxis"): ALONG_AXES,
     ("forbidden", "linear_contours"): ("exclusion",),
     ("mark",): ("contour", "ellipses", "forest", "scan", "posterior", "exclusion", "p0-map", "limits"),
     ("cross_sections", "normalised_to"): ("brazil", "exclusion"),
@@ -67,7 +67,7 @@ class HistogramOptions(TypedDict, total=False):
     ]
     per: Annotated[Text, Option("Show events per this width, or per bin.", "WIDTH|bin")]
     overlay: Annotated[float | None, Option("Draw the signal as a line, at this POI.", "VALUE")]
-    bins: Annotated[NumberLists, Option("The data's bins, in a fit of functions.", "[NAME=]N|EDGES")]
+    bins: Annotated[NumberAxes, Option("The data's bins, in a fit of functions.", "[NAME=]N|EDGES")]
     cut: Annotated[Texts, Option("A cut for projections on other observables.", "CUT")]
 
 

@@ -21,7 +21,7 @@ from hepstat_cli.numerics.contours import interpolated
 from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.report.labels import plain
 from hepstat_cli.report.plots import kinds
-from hepstat_cli.report.plots.chart import Axis, Panel, single, split_unit
+from hepstat_cli.report.plots.chart import Axis, Panel, scales_of, single, split_unit
 from hepstat_cli.report.plots.figure import laid_out
 from hepstat_cli.report.plots.layers import Markers
 from hepstat_cli.report.table import Label
@@ -315,6 +315,8 @@ def test_axes_from_formulas(shared, plane):
     for option, formula, cause in [
         ("--yaxis", "m3", "no value 'm3'"),
         ("--yaxis", "m1/m2", "is no number"),
+        ("--yaxis", "2*m1", "cannot draw exclusion"),
+        ("--log", "y", "positive values"),
         ("--forbidden", "m1", "inequality"),
     ]:
         assert cause in shared.refusal("plot", path, option, formula, "-o", "a.pdf", status=2)
@@ -325,6 +327,11 @@ def test_smoothing_excludes_nothing_between_points_that_are_allowed():
     for seed in range(5):
         margins = -np.random.default_rng(seed).choice([0.01, 27], 36)
         assert interpolated(points, margins, smooth=True).lines(0.0) == []
+
+
+def test_y_follows_what_a_range_of_x_leaves():
+    points = Markers([1, 2, 3, 4], [900, 500, 20, 10], y_errors=([1] * 4, [1] * 4))
+    assert scales_of(Panel(Axis(low=2.5), Axis(tight=True), [points]))[1].limits == (9, 21)
 
 
 @pytest.mark.parametrize("panel", ["ratio", "pulls", "difference"])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hepstat_cli.api.options import declare
 from hepstat_cli.api.options.access import given, parsed, refuse, texts
 from hepstat_cli.api.options.declare import Arity, NumberRange, NumberRow, Option, Text, Texts
-from hepstat_cli.api.plot_requests import KINDS_OF, SeriesOptions, marks_of, request_of
+from hepstat_cli.api.plot_requests import ALONG_AXES, KINDS_OF, PlaneOptions, SeriesOptions, marks_of, request_of
 from hepstat_cli.api.points.options import TheoryOptions
 from hepstat_cli.api.registry import CommandOutput, Inputs
 from hepstat_cli.api.writing import CONSOLE, on_terminal, output_file, require_writable
@@ -75,7 +75,7 @@ def run(inputs: Inputs, options: PlotOptions) -> CommandOutput:
     series = read_series(inputs or ["-"], options, texts(options, "label"))
     request = request_of(series, options)
     request = replace(request, unit=options["unit"] or "", xlabel=options["xlabel"], log=options["log"])
-    kind, chart = choose(request, options["kind"])
+    kind, chart = choose(request, options["kind"], ALONG_AXES if given(options, PlaneOptions) else ())
     for keywords, kinds in KINDS_OF.items():
         refuse(options, () if kind in kinds else keywords, f"to {option('kind', kind)}")
     is_changed = given(options, (TheoryOptions, "scan")) or len(series) < len(inputs)

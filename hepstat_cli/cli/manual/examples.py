@@ -193,7 +193,7 @@ The CLs curve of a counting experiment:
 Data against the fitted model, and then the pulls of the same fit:
   printf 'data,sig,bkg,bkg_err\\n53,2,50,5\\n41,9,30,4\\n' > yields.csv
   hepstat fit yields.csv | hepstat plot -o postfit.pdf > fit.json
-  hepstat plot fit.json --kind pulls -o pulls.png
+  hepstat plot fit.json --kind pulls --style atlas --lumi 140 -o pulls.png
 
 Three limits as a band over the mass in their file names:
   hepstat limit -n 70 -s 40 -b 60+-5 -o m200.json

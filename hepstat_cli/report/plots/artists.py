@@ -50,8 +50,7 @@ def draw_layer(axes: Axes, layer: Layer, order: float) -> Any:
         case Span():
             for each in layer.stretches:
                 axes.axvspan(*each, linewidth=0, **style)
-            # The legend may itself lie on the shading.
-            return Patch(facecolor=layer.colour, edgecolor="grey", linewidth=0.5)
+            return _swatch(layer.colour)
         case Area():
             return _area(axes, layer, order)
         case Matrix():
@@ -81,7 +80,13 @@ def _area(axes: Axes, layer: Area, order: float) -> Patch | None:
     if not layer.rings:
         return None
     path = Path.make_compound_path(*(Path(ring, closed=True) for ring in layer.rings))
-    return axes.add_patch(PathPatch(path, alpha=layer.opacity, zorder=order, **_paint(layer.colour, False)))
+    axes.add_patch(PathPatch(path, alpha=layer.opacity, zorder=order, **_paint(layer.colour, False)))
+    return _swatch(layer.colour, layer.opacity)
+
+
+def _swatch(colour: str, opacity: float | None = None) -> Patch:
+    """With a border, since the legend may itself lie on that colour."""
+    return Patch(facecolor=colour, alpha=opacity, edgecolor="grey", linewidth=0.5)
 
 
 def _markers(axes: Axes, layer: Markers, style: dict[str, Any]) -> Any:

@@ -152,13 +152,13 @@ class Scale(Struct, frozen=True):
 
 def scales_of(panel: Panel) -> tuple[Scale, Scale]:
     """The scales of x and y."""
-    outlines = [layer.outline() for layer in panel.layers if layer.ranged]
-    x, y = np.concatenate([np.zeros((2, 0)), *outlines], axis=1)
+    gap = np.full((2, 1), np.nan)
+    outlines = (part for layer in panel.layers if layer.ranged for part in (layer.outline(), gap))
+    x, y = np.concatenate([gap, *outlines], axis=1)
     across = _scale(panel.x, x)
-    # What a chosen range of x leaves out does not count for y.
-    if (is_outside := np.abs(across.fractions(x) - 0.5) > 0.5 + 1e-9).any():
-        is_crossing = is_outside & ~(np.roll(is_outside, 1) & np.roll(is_outside, -1))
-        y = y if is_outside[np.isfinite(x)].all() else y[~is_outside | is_crossing]
+    # What a chosen range of x leaves out does not count for y, but the ends of lines that leave it do.
+    if (is_inside := np.abs(across.fractions(x) - 0.5) <= 0.5 + 1e-9).any():
+        y = y[is_inside | np.roll(is_inside, 1) | np.roll(is_inside, -1) | np.isnan(x)]
     up = _scale(panel.y, y)
     return across, up if panel.y.names is None else Scale(up.end, up.start, False)
 

@@ -10,6 +10,8 @@ BLUE, ORANGE, RED = "#3f90da", "#ffa90e", "#bd1f01"
 NAVY, THEORY = "#1445c4", "#c2188b"
 # For stacked samples.
 FILLS = (BLUE, ORANGE, "#94a4a2", "#832db6", "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd")
+# For more samples than that, which the user has told apart.
+TINTS = ("#a5cbee", "#ffd98f", "#d0d7d6", "#c99be6", "#d8bab1", "#ffb884", "#2e7d32", "#8fd18f", "#00797d")
 SIGNAL_FILLS = (RED, "#f08a8a", "#6d1200", "#f0569b")
 _STROKES = (BLACK, RED, BLUE, "#e76300", "#832db6", "#2e7d32", "#a96b59", "#717581")
 

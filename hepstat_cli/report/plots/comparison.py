@@ -87,7 +87,7 @@ def lower_panel(
     ends = points.outline()[1]
     # The band counts up to ±100%: it has no bound where the model goes to zero.
     ends = np.concatenate([ends, *(np.clip(each.outline()[1], 0, 2) for each in band), [1.0]])
-    reach = 1.12 * max(float(np.nanmax(np.abs(ends - 1))), 1e-6)
+    reach = max(1.12 * float(np.nanmax(np.abs(ends - 1))) or 1.0, 1e-6)
     low = max(1 - reach, min(float(np.nanmin(ends)), 0) - 0.06 * reach)
     up = Axis(f"{data.label} / model", low=low, high=1 + reach)
     return Panel(across, up, [*behind, _level(1), *band, points])

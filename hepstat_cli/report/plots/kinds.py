@@ -1,6 +1,6 @@
 """Which pictures each result can give, and the choice among them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from hepstat_cli.document import Document
@@ -81,8 +81,11 @@ OF_POINTS: dict[str, ChartMakers] = {
 }
 
 
-def choose(request: PlotRequest, kind: str | None) -> tuple[str, Chart]:
-    """A picture of the newest result, or of the newest that can give `kind`, and that picture's kind."""
+def choose(request: PlotRequest, kind: str | None, among: Collection[str] = ()) -> tuple[str, Chart]:
+    """A picture of the newest result, or of the newest that can give `kind`, and that picture's kind.
+
+    Without `kind`, those `among` these are the only ones tried, if the result has any.
+    """
     document = request.series[0].document
     offers = newest_first(document)
     if not offers and kind not in OF_MODEL:
@@ -93,6 +96,7 @@ def choose(request: PlotRequest, kind: str | None) -> tuple[str, Chart]:
         tried = [(kind, kinds[kind]) for _, kinds in offers if kind in kinds]
     else:
         tried = list(offers[0][1].items())
+        tried = [each for each in tried if each[0] in among] or tried
     refusals = []
     for name, draw in tried:
         try:

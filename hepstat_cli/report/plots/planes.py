@@ -6,7 +6,7 @@ import numpy as np
 
 from hepstat_cli.document.results.exclusion import ExclusionResult
 from hepstat_cli.document.results.limit import LimitResult
-from hepstat_cli.errors import option
+from hepstat_cli.errors import UsageError, option
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.contours import Surface, interpolated
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, single, spans_factor
@@ -27,7 +27,10 @@ class _Plane:
     def __init__(self, series: Series, logs: Sequence[bool], smooth: bool) -> None:
         self._logs, self._smooth, self.points = np.array(logs), smooth, series.coordinates
         require(len(np.unique(self.points, axis=0)) == len(self.points), "several points lie at one place")
-        require((self.points[:, self._logs] > 0).all(), "a logarithmic axis needs positive values")
+        if (self.points[:, self._logs] <= 0).any():
+            raise UsageError("a logarithmic axis needs points at positive values", place=option("log"))
+        spread = (self.points - self.points[0]) / np.maximum(np.ptp(self.points, axis=0), 1e-300)
+        require(np.linalg.matrix_rank(spread, 1e-9) == 2, "the points lie on a line")
         self._places = self.points.copy()
         self._places[:, self._logs] = np.log(self.points[:, self._logs])
 

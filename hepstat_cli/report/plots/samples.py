@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from hepstat_cli.document.results.fit import ChannelYields
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.report.plots.colours import FILLS, SIGNAL_FILLS, checked_colour
+from hepstat_cli.report.plots.colours import FILLS, SIGNAL_FILLS, TINTS, checked_colour
 from hepstat_cli.spec.presentation import Presentation
 
 _OTHER, _SIGNAL = "Other", "Signal"
@@ -70,7 +70,7 @@ def _grouped(sizes: Mapping[str, float], look: Presentation, signal: bool) -> li
         rest = [name for label in merged for name in groups.pop(label)]
         groups.setdefault(_SIGNAL if signal else _OTHER, []).extend(rest)
     own = {name: checked_colour(look.colours[name]) for name in sizes if name in look.colours}
-    palette = SIGNAL_FILLS if signal else FILLS
+    palette = SIGNAL_FILLS if signal else FILLS + TINTS
     entries = []
     # One colour is used up for each entry, so that choosing a sample's leaves the others' as they were.
     for (label, names), default in zip(groups.items(), cycle(palette), strict=False):

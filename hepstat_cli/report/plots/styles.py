@@ -53,6 +53,8 @@ def draw_stamp(axes: Axes, stamp: Stamp, inside: bool) -> list[Artist]:
     words["fontname"] = rcParams["font.family"]
     if stamp.style == "atlas":
         words["fontstyle"] = ("italic", "normal", "normal", "normal")
+    # On a frame narrower than four inches, the name would run into the luminosity.
+    sizes = tuple(size * min(axes.bbox.width / axes.figure.dpi / 4, 1) for size in _SIZES)
     place = _INSIDE_WITH_LUMINOSITY if inside else _OVER
-    drawn = label(ax=axes, loc=place, rlabel=None, fontsize=_SIZES, scilocator_adjust=False, **words)
+    drawn = label(ax=axes, loc=place, rlabel=None, fontsize=sizes, scilocator_adjust=False, **words)
     return [each for each in drawn if each is not None and each.get_text()]
