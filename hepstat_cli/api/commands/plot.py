@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from hepstat_cli.api.options import declare
 from hepstat_cli.api.options.access import given, parsed, refuse, texts
 from hepstat_cli.api.options.declare import Arity, NumberRange, NumberRow, Option, Text, Texts
-from hepstat_cli.api.plot_requests import ALONG_AXES, KINDS_OF, PlaneOptions, SeriesOptions, marks_of, request_of
+from hepstat_cli.api.plot_requests import (
+    ALONG_AXES,
+    KINDS_OF,
+    PlaneOptions,
+    SeriesOptions,
+    marks_of,
+    request_of,
+)
 from hepstat_cli.api.points.options import TheoryOptions
 from hepstat_cli.api.registry import CommandOutput, Inputs
 from hepstat_cli.api.writing import CONSOLE, on_terminal, output_file, require_writable

@@ -48,8 +48,9 @@ def draw_layer(axes: Axes, layer: Layer, order: float) -> Any:
         case Guide():
             return _guide(axes, layer, style)
         case Span():
-            for each in layer.stretches:
-                axes.axvspan(*each, linewidth=0, **style)
+            for low, high in layer.stretches:
+                # The stretch of a single point has no width.
+                axes.axvspan(low, high, linewidth=6 * (low == high), **style)
             return _swatch(layer.colour)
         case Area():
             return _area(axes, layer, order)
