@@ -25,7 +25,7 @@ from hepstat_cli.readers.datacard.stored import StoredShape
 from hepstat_cli.readers.datacard.variables import CardTranslation
 from hepstat_cli.readers.histogram import Histogram, same_axes
 from hepstat_cli.readers.roofit.combine_classes import binned_shape, edges_of
-from hepstat_cli.readers.roofit.datasets import channel_data, rows_of
+from hepstat_cli.readers.roofit.datasets import channel_data, rows_of, titles_of
 from hepstat_cli.readers.roofit.graph import RooDataset, RooNode, RooVariable, in_dependency_order
 from hepstat_cli.readers.roofit.histograms import bin_volumes, stepped
 from hepstat_cli.readers.roofit.model import well_formed
@@ -42,6 +42,7 @@ from hepstat_cli.spec.parametric import (
     ParametricModel,
     Shape,
 )
+from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.syntax.formula import Formula, quoted
 
 # So many lnN factors make one formula.
@@ -137,6 +138,7 @@ class RooFitParts:
 
     def finish(self, sums: Mapping[str, Sequence[Process]], has_data: bool) -> set[str]:
         """Make the parametric channels and complete the card's definitions. Returns the names in those."""
+        self._titles: dict[str, str] = {}
         self._channels = [self._channel(name, own, has_data) for name, own in sums.items()]
         with well_formed():
             self.t.export(self.card.lines["rate"])
@@ -148,14 +150,16 @@ class RooFitParts:
         """The whole model, from its channels of templates and its configuration."""
         if not self._channels:
             return workspace
-        model = ParametricModel(workspace.config, self._channels)
-        return JointModel.of(workspace.config, [workspace, model]) if workspace.channels else model
+        config = workspace.config.presented(Presentation(axes=self._titles))
+        model = ParametricModel(config, self._channels)
+        return JointModel.of(config, [workspace, model]) if workspace.channels else model
 
     def _channel(self, name: str, processes: Sequence[Process], has_data: bool) -> ParametricChannel:
         """A channel that is no plain sum of templates."""
         data = self._data[name]
         with located(f"channel {name!r}"), well_formed():
             over = self._observables(name, data)
+            self._titles |= titles_of(name, over)
             own = channel_data(data if has_data else rows_of(data, np.zeros(data.rows, dtype=bool)), over)
             if isinstance(own, CountData):
                 # Combine takes any contents for Poisson counts.

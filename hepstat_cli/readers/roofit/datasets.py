@@ -1,7 +1,7 @@
 """A RooFit dataset as the data of a channel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from hepstat_cli.errors import InputError
 from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.readers.roofit.graph import RooDataset, RooVariable
 from hepstat_cli.readers.roofit.translation import Observables
+from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.spec.parametric import BinnedObservable, CountData, EventData, EventObservable
 
 # Whole weights count how often an event occurs, unless that makes more events than this.
@@ -102,3 +103,12 @@ def _counts(data: RooDataset, edges: dict[str, Array]) -> CountData:
     is_plain = _are_counts(data.weights) or any(np.allclose(squares, data.weights**k) for k in (1, 2))
     observables = [BinnedObservable(name, each.tolist()) for name, each in edges.items()]
     return CountData(observables, sums.tolist(), None if is_plain else variances.tolist(), at_centres=True)
+
+
+def titles_of(channel: str, over: Mapping[str, RooVariable]) -> dict[str, str]:
+    """The titles of a channel's axes, as `Presentation.axes` has them."""
+    titles = {}
+    for name, variable in over.items():
+        unit = f" [{label_of_title(variable.unit)}]" if variable.unit else ""
+        titles[name if len(over) > 1 else channel] = (label_of_title(variable.title) or name) + unit
+    return titles

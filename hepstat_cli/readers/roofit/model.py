@@ -12,7 +12,7 @@ from hepstat_cli.readers.roofit.choice import Wishes, chosen_config, chosen_data
 from hepstat_cli.readers.roofit.components import components_of, without_constraints
 from hepstat_cli.readers.roofit.constraints import Constraints, constraints_in
 from hepstat_cli.readers.roofit.counting import single_measurements
-from hepstat_cli.readers.roofit.datasets import channel_data, rows_of
+from hepstat_cli.readers.roofit.datasets import channel_data, rows_of, titles_of
 from hepstat_cli.readers.roofit.functions import name_in
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
@@ -39,7 +39,6 @@ from hepstat_cli.readers.roofit.translation import (
     refusal,
     unknown,
 )
-from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.spec.conventions import ONLY_CHANNEL
 from hepstat_cli.spec.joint import JointModel, Part
 from hepstat_cli.spec.model import ModelSpec
@@ -172,7 +171,7 @@ class _Builder:
         main = without_constraints(pdf, t, over)
         if is_template_sum(main, over) and not t.uses(main) - over.keys():
             name = channel_name(main) if name == ONLY_CHANNEL else name
-            self._note_titles(name, over)
+            self.titles |= titles_of(name, over)
             self.templates.append(template_channel(name, main, over, data, self._name_in_histfactory))
             return
         if not over:
@@ -189,7 +188,7 @@ class _Builder:
             raise refusal(
                 pdf, f"it has more than the limit of {MOST_OBSERVABLES} observables: {listed(over)}"
             )
-        self._note_titles(name, over)
+        self.titles |= titles_of(name, over)
         own = channel_data(data, over, [each for each in data.columns if each in t.uses(pdf) - over.keys()])
         inside = np.all(
             [(data.columns[k] >= v.low) & (data.columns[k] <= v.high) for k, v in over.items()], axis=0
@@ -200,13 +199,6 @@ class _Builder:
             self.shapes.append(ParametricChannel(name, components, own, is_extended=is_extended(pdf)))
         elif name == ONLY_CHANNEL:
             raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")
-
-    def _note_titles(self, channel: str, over: Observables) -> None:
-        for name, variable in over.items():
-            title = (label_of_title(variable.title) or name) + f" [{label_of_title(variable.unit)}]" * bool(
-                variable.unit
-            )
-            self.titles[name if len(over) > 1 else channel] = title
 
     def _observables(self, pdf: RooNode) -> Observables:
         over = {}
