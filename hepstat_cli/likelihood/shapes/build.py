@@ -81,6 +81,7 @@ def build(spec: ParametricModel) -> Likelihood:
         {name: number for number, name in enumerate([*names, *(each.name for each in shifts)])},
         derived,
         bounded,
+        fenced=frozenset(name for name in bounded if not config.settings(name).firm),
     )
 
     envelopes = envelopes_in([(each.node.shape, each.events) for each in components], namespace.behind)

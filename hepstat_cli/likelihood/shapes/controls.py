@@ -60,7 +60,10 @@ class Controls:
         )
         # Peaks have a search of their own.
         roles -= {role for peak in node.peaks() for role in (peak.location, *peak.widths, *peak.tails)}
-        found = self.behind(*roles - set(node.blurs), *node.frequencies)
+        numbers = self.term.namespace.numbers
+        fenced = [numbers[name] for name in self.term.namespace.fenced if name in numbers]
+        searched = np.setdiff1d(self.behind(*roles - set(node.blurs)), fenced)
+        found: Index = np.union1d(searched, self.behind(*node.frequencies))
         return found[~held[found] & np.isfinite(bounds.upper - bounds.lower)[found]]
 
     def place_and_width(self, peak: Peak, x: Array) -> tuple[Array, Array]:

@@ -37,6 +37,8 @@ class Namespace(Struct, frozen=True):
     # The parameters whose bounds the spec gives.
     bounded: frozenset[str]
     remembered: dict[Formula, tuple[float, Array]] = {}
+    # Those among them whose bounds come from a file. They only fence a fitter in, and are not searched.
+    fenced: frozenset[str] = frozenset()
 
     def behind(self, formulas: Iterable[Formula]) -> Index:
         """The numbers of the parameters that some formulas depend on, rising."""
