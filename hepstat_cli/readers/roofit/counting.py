@@ -9,13 +9,13 @@ from hepstat_cli.readers.roofit.constraints import FAR, Constraints, check_count
 from hepstat_cli.readers.roofit.functions import covariance_root
 from hepstat_cli.readers.roofit.graph import RooDataset, RooNode, RooVariable
 from hepstat_cli.readers.roofit.pdfs import factors_of, is_extended
-from hepstat_cli.readers.roofit.translation import Observables, Translation, class_of, refusal
+from hepstat_cli.readers.roofit.translation import Observables, Translation, class_of, parsed, refusal
 from hepstat_cli.spec.parametric import Component, ParametricChannel, PointData, Shape, ShapeTemplate
 from hepstat_cli.spec.workspace import Channel, Modifier, NormFactor, Observation, Sample
 from hepstat_cli.syntax.formula import Formula
 
-# A sum inside a product is multiplied out only up to so many samples.
-_MOST_SAMPLES = 50
+# Sums are multiplied out up to so many samples: with a parameter of interest in them, and without.
+_MOST_SAMPLES, _FEW_SAMPLES = 50, 4
 
 
 def single_measurements(
@@ -34,19 +34,19 @@ def single_measurements(
     # What one row has measured is to the other factors what a global observable is to a constraint.
     values = {name: float(data.columns[name][0]) for name in over} if is_one_row else {}
     found = Constraints(t.with_data((), {**t.constants, **values}))
-    found.counts += [_counting_channel(prefix + each.members["x"].name, each, t, data) for each in counts]
+    found.counts += [_counting_channel(prefix + each.members["x"].name, each, t, data, pois) for each in counts]
     for each in others:
         is_auxiliary = counts and not found.variables(each).keys() & pois
         if is_auxiliary:
             found.add(each)
-        elif points := _points(prefix + each.name, each, found):
+        elif points := _points(prefix + each.name, each, found, pois):
             found.channels.append(points)
         else:
             found.add_event(each)
     return found
 
 
-def _points(name: str, pdf: RooNode, found: Constraints) -> ParametricChannel | None:
+def _points(name: str, pdf: RooNode, found: Constraints, pois: Collection[str]) -> ParametricChannel | None:
     """Gaussian measurements of known covariance, each in a bin of its own."""
     t, members = found.t, pdf.members
     if class_of(pdf) == "RooMultiVarGaussian":
@@ -65,7 +65,10 @@ def _points(name: str, pdf: RooNode, found: Constraints) -> ParametricChannel | 
         ):
             return None
         shape = Shape("template", template=ShapeTemplate([float(k), k + 1.0], [1.0]))
-        components.append(Component(sides[1].name, shape, t.text(sides[0])))
+        terms = _multiplied_out(t.text(sides[0]), t, pois)
+        for number, factors in enumerate(terms, 1):
+            label = f"{sides[1].name} ({number})" if len(terms) > 1 else sides[1].name
+            components.append(Component(label, shape, " * ".join(f"({each.text})" for each in factors)))
     edges = np.arange(len(pairs) + 1.0).tolist()
     data = PointData(
         values, edges=edges, covariance=(root @ root.T).tolist(), observable="measurement number"
@@ -81,7 +84,7 @@ def _counted_in(pdf: RooNode, t: Translation) -> RooVariable | None:
 
 
 def _counting_channel(
-    name: str, pdf: RooNode, t: Translation, data: RooDataset
+    name: str, pdf: RooNode, t: Translation, data: RooDataset, pois: Collection[str]
 ) -> tuple[Channel, Observation]:
     """Several rows are repeated measurements, of which only the sum matters."""
     counts = data.columns[pdf.members["x"].name]
@@ -90,29 +93,37 @@ def _counting_channel(
     if not 0 <= count < math.inf or not data.total > 0:
         raise refusal(pdf, f"{data!r} has no valid count for it")
     check_count_range(pdf, count / data.total)
-    return Channel(name, samples_of(t.text(pdf.members["mean"]), t, data.total)), Observation(name, [count])
+    return Channel(name, _samples(t.text(pdf.members["mean"]), t, pois, data.total)), Observation(name, [count])
 
 
-def samples_of(mean: str, t: Translation, scale: float = 1.0) -> list[Sample]:
-    """A sample for each term of a mean, so that the methods can tell signal from background."""
+def _samples(mean: str, t: Translation, pois: Collection[str], scale: float) -> list[Sample]:
     samples: list[Sample] = []
+    for factors in _multiplied_out(mean, t, pois):
+        samples.append(_sample(factors, t, scale, {each.name for each in samples}))
+    return samples
+
+
+def _multiplied_out(mean: str, t: Translation, pois: Collection[str]) -> list[list[Formula]]:
+    """The factors of each term of a mean, so that the methods can tell signal from background."""
+    found: list[list[Formula]] = []
     # The factors so far, and those that may yet be sums or products.
-    waiting: list[tuple[list[Formula], list[Formula]]] = [([], [Formula(mean)])]
+    waiting: list[tuple[list[Formula], list[Formula]]] = [([], [parsed(mean)])]
     while waiting:
         factors, rest = waiting.pop()
         while rest:
             last = rest.pop()
-            opened = Formula(t.derived.get(last.text.strip("`"), last.text))
+            opened = parsed(t.derived.get(last.text.strip("`"), last.text))
+            most = _MOST_SAMPLES if t.parameters(last.text).intersection(pois) else _FEW_SAMPLES
             if len(parts := opened.factors()) > 1 and len(factors) + len(rest) < _MOST_SAMPLES:
                 rest += reversed(parts)
-            elif 1 < len(parts := opened.terms()) <= _MOST_SAMPLES - len(samples) - len(waiting):
+            elif 1 < len(parts := opened.terms()) <= most - len(found) - len(waiting):
                 waiting += [(list(factors), [*rest, each]) for each in reversed(parts)]
                 break
             else:
                 factors.append(last)
         else:
-            samples.append(_sample(factors, t, scale, {each.name for each in samples}))
-    return samples
+            found.append(factors)
+    return found
 
 
 def _sample(factors: list[Formula], t: Translation, nominal: float, taken: set[str]) -> Sample:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,13 +13,16 @@ from hepstat_cli.readers.roofit.graph import RooCategory, RooNode, RooVariable, 
 from hepstat_cli.readers.roofit.tformula import spelt_for_us
 from hepstat_cli.spec.config import Config, FormulaConstraint, Settings
 from hepstat_cli.spec.parametric import Shape
-from hepstat_cli.syntax.formula import MAX_LENGTH, Formula, parse_formulas, quoted
+from hepstat_cli.syntax.formula import MAX_LENGTH, Formula, quoted, unknown_before
 
 # The observables that a pdf is normalised over. It is conditional on any other column that it uses.
 Observables = Mapping[str, RooVariable]
 FormulaRule = Callable[[RooNode, "Translation"], str]
 # A rule gives `None` if the pdf is not in the form that it knows. The pdf's formula then serves.
 ShapeRule = Callable[[RooNode, "Translation", Observables], Shape | None]
+
+# A graph asks for the same formulas again and again.
+parsed = lru_cache(maxsize=20_000)(Formula)
 
 # Pdfs within pdfs.
 MOST_NESTED, MOST_SHAPES = 18, 20_000
@@ -116,7 +120,7 @@ class Translation:
 
     def formula_shape(self, text: str, over: Observables) -> Shape:
         """A formula as a shape of those of the observables that it uses."""
-        names = Formula(text).names
+        names = parsed(text).names
         own = [name for name in over if name in names] or [next(iter(over))]
         arguments = {name: quoted(name) for name in names if name not in own}
         return Shape("formula", arguments, formula=text, of=own[0] if len(own) == 1 else None)
@@ -127,22 +131,29 @@ class Translation:
 
     def evaluated(self, text: str, changes: Mapping[str, float] | None = None) -> float:
         """The value of a formula of parameters, at their present values with any `changes`."""
-        formula = Formula(text)
-        needed = parse_formulas(self.derived, formula.names)
-        names = {name for each in (formula, *needed.values()) for name in each.names} - needed.keys()
-        if columns := names - self.settings.keys():
+        names = self._behind(text)
+        if columns := names - self.settings.keys() - self.derived.keys():
             raise InputError(f"{text[:80]} must not depend on {listed(sorted(columns))}")
-        values = {name: np.float64((self.settings[name].inits or [0])[0]) for name in names}
-        values |= {name: np.float64(value) for name, value in (changes or {}).items()}
-        for name, each in needed.items():
-            values[name] = each(values)
-        return float(formula(values))
+        needed = {name: parsed(self.derived[name]) for name in names if name in self.derived}
+        present = {name: (self.settings[name].inits or [0.0])[0] for name in names - needed.keys()}
+        values = {name: np.float64(value) for name, value in {**present, **(changes or {})}.items()}
+        for name in needed:
+            for each in unknown_before(name, needed, values):
+                values[each] = needed[each](values)
+        return float(parsed(text)(values))
 
     def parameters(self, *texts: str) -> set[str]:
         """The parameters behind some formulas."""
-        names = [name for text in texts for name in Formula(text).names]
-        names += [name for each in parse_formulas(self.derived, names).values() for name in each.names]
-        return set(names) & self.settings.keys()
+        return {name for name in self._behind(*texts) if name in self.settings}
+
+    def _behind(self, *texts: str) -> set[str]:
+        """All names that some formulas use, directly or through derived quantities."""
+        found, waiting = set[str](), list(texts)
+        while waiting:
+            new = set(parsed(waiting.pop()).names) - found
+            found |= new
+            waiting += [self.derived[name] for name in new if name in self.derived]
+        return found
 
     def is_constant(self, node: RooNode) -> bool:
         """Whether a function depends on no column and no floating parameter."""
@@ -152,9 +163,9 @@ class Translation:
         """A short text for a formula: a derived quantity, unless it is short already or uses a column."""
         if len(text) > MAX_LENGTH:
             raise InputError(f"{name!r} makes a formula longer than the limit of {MAX_LENGTH} characters")
-        names = Formula(text).names
+        names = parsed(text).names
         if not names:
-            return number(float(Formula(text)({})))
+            return number(float(parsed(text)({})))
         if text == quoted(names[0]):
             return text
         if any(each in self.columns for each in names):
@@ -195,7 +206,7 @@ class Translation:
         """What has been gathered, for the `used` parameters."""
         unused = self.settings.keys() - used
         for name, text in self.derived.items():
-            unused |= {name} if unused and unused.intersection(Formula(text).names) else set()
+            unused |= {name} if unused and unused.intersection(parsed(text).names) else set()
         derived = {name: text for name, text in self.derived.items() if name not in unused}
         config = Config("", [each for name, each in self.settings.items() if name in used], derived or None)
         return config.with_pois(pois).constrained(*self.constraints)
