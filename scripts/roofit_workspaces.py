@@ -1,6 +1,6 @@
 """Write a small workspace for each RooFit class that is read, and RooFit's −ln L at random parameter values.
 
-It needs ROOT, and writes tests/data/roofit/classes.root and classes.json. The tests need only those files.
+It needs ROOT, and writes tests/data/roofit/classes.root and classes.json, and examples/data/workspace.root.
 """
 
 import json
@@ -194,6 +194,22 @@ CASES = {
         "b[0,-2,2]",
         interpolation,
         "SUM::pdf(prod::ns(rate,25)*peak,nb[35,20,50]*slope)",
+    ],
+    "rates": [
+        X,
+        PEAK,
+        SLOPE,
+        "a[0,-2,2]",
+        "b[0,-2,2]",
+        "d[0,-2,2]",
+        made(
+            lambda w: ROOT.RooStats.HistFactory.FlexibleInterpVar(
+                "rate", "", [w[k] for k in "abd"], 2.0, [1.6, 1.9, 2.2], [2.5, 2.2, 2.1], [4] * 3
+            )
+        ),
+        "expr::nb('35*pow(1.1,a)*pow(1.2,@1)*exp(-0.05*d)*pow(1.3,a)*1.05^b',a,b,d)",
+        "expr::one('pow(1.1,e)',e[0,-2,2])",
+        "SUM::pdf(prod::ns(rate,one,12)*peak,nb*slope)",
     ],
     "yields": [X, PEAK, SLOPE, YIELDS.replace("main", "pdf")],
     "recursive": [
@@ -496,6 +512,20 @@ def values_of(w, config):
     return rows
 
 
+def write_example():
+    """The manual's workspace: a peak of known place and width, with a measured efficiency."""
+    commands = [
+        X,
+        "Gaussian::peak(x,5,0.5)",
+        "Exponential::slope(x,c[-0.2,-2,1])",
+        "SUM::main(prod::found(ns[20,0,100],efficiency[0.8,0,1])*peak,nb[45,0,500]*slope)",
+        "Gaussian::extra(g[0.8,0,2],efficiency,0.04)",
+        "PROD::pdf(main,extra)",
+    ]
+    os.chdir(FOLDER.parents[2] / "examples" / "data")
+    workspace("w", commands)[0].writeToFile("workspace.root")
+
+
 def main():
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.ERROR)
     integrals = ROOT.RooAbsReal.defaultIntegratorConfig()
@@ -509,6 +539,8 @@ def main():
             file.WriteObject(w, name)
             found[name] = values_of(w, config)
     lines = (f"{json.dumps(name)}: {json.dumps(rows)}" for name, rows in found.items())
+    write_example()
+    os.chdir(FOLDER)
     Path("classes.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

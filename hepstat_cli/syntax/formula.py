@@ -172,7 +172,7 @@ class Formula:
         return Formula(spelt(Naming().visit(self._tree())))
 
     def _tree(self) -> ast.expr:
-        return ast.parse(self._source, mode="eval").body
+        return _parsed(self._source)
 
     def _spelt(self, node: ast.AST) -> str:
         """A part as the text of a formula, which is the same however it was spaced and bracketed."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.numerics.dual import Dual, select, value_of
+from hepstat_cli.numerics.sextic import joining_sextic
 from hepstat_cli.numerics.special import landau
 from hepstat_cli.syntax import jagged
 
@@ -86,6 +87,17 @@ def _pieces(x: Any, count: Any, *numbers: Any) -> Any:
     return chosen(np.logical_or(x < edges[0], x > edges[-1]), math.nan, total)
 
 
+def _norm_sys(alpha: Any, down: Any, up: Any) -> Any:
+    """HistFactory's factor that is `down` at α = −1 and `up` at +1. Those two are plain numbers."""
+    if not isinstance(down, float) or not isinstance(up, float):
+        raise InputError("the last two arguments of normsys must be numbers")
+    inside: Any = 0.0
+    for coefficient in joining_sextic(np.array(up), np.array(down))[::-1].tolist():
+        inside = inside * alpha + coefficient
+    outside = np.exp(chosen(alpha > 0, alpha * np.log(up), -alpha * np.log(down)))
+    return chosen(np.absolute(alpha) < 1, inside, outside)
+
+
 _SYNONYMS = {"fabs": "abs", "absolute": "abs", "power": "pow", "minimum": "min", "maximum": "max"}
 _SYNONYMS |= {"num": "len", "lngamma": "lgamma"}
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -103,6 +115,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], Sequence[int]]] = {
     "lgamma": (_log_gamma, [1]),
     "gaus": (_gaus, [1, 2, 3, 4]),
     "lnn": (_log_normal, [2, 3]),
+    "normsys": (_norm_sys, [3]),
     "smoothstep": (_smooth_step, [1]),
     "landau": (lambda x, mean=0.0, sigma=1.0: landau(np.true_divide(x - mean, sigma)), [1, 2, 3]),
     "pieces": (_pieces, range(5, 10_000)),

@@ -29,10 +29,12 @@ def initialise_shapes(likelihood: Likelihood) -> Likelihood:
     start, lower, whole = parameters.start.copy(), parameters.lower.copy(), np.ones(1, dtype=bool)
     # A constrained parameter is given, and stays at its value, so the constraints can be left out.
     _, constraints, aux = tabulate([], ())
+    is_held = parameters.fixed | np.isin(np.arange(len(start)), likelihood.constraints.index)
     for places, used in _groups(likelihood):
         numbers = np.where(used, used.cumsum() - 1, -1)
         terms = [shares[k][0].moved(numbers, int(used.sum()), whole, shares[k][1]) for k in places]
         group = _initialised(Likelihood(parameters.among(used), constraints, terms, aux))
+        group = _refined_for_fit(group, is_held[used])
         start[used], lower[used] = group.parameters.start, group.parameters.lower
         for k, term in zip(places, group.terms, strict=True):
             shares[k] = term.moved(np.flatnonzero(used), len(used), whole, shares[k][1])
@@ -67,6 +69,23 @@ def _initialised(model: Likelihood) -> Likelihood:
     if len(others := RangeScan(model, x, given).minima(x, data)):
         x = _best(model, np.concatenate([x[None], others]), given)
     return model.with_parameters(with_narrow_peaks(model, x))
+
+
+def _refined_for_fit(model: Likelihood, held: Mask) -> Likelihood:
+    """With integrals that are accurate where the data are too, if a file's values stood in for a start."""
+    x, numerical = model.parameters.start, set[str]()
+    for each in Controls.of(model):
+        if each.component.node.gridded or any(shape.formula for shape in each.component.node.shape.walk()):
+            names = {
+                model.parameters.names[k] for k in each.behind(*each.component.shape_formulas) if not held[k]
+            }
+            numerical |= names & each.term.namespace.fenced
+    while numerical:
+        x = _best(model.binned(model.observed), x[None], held)
+        if (finer := _refined(model, x)).terms == model.terms:
+            break
+        model = finer
+    return model
 
 
 def _refined(model: Likelihood, x: Array) -> Likelihood:

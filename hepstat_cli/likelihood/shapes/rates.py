@@ -1,4 +1,4 @@
-"""Products of lnN factors in the yields of shapes.
+"""Products of lnN and normsys factors in the yields of shapes.
 
 As a dual number, a yield under 100 of them carries 5,000 second derivatives through every operation. So a
 term takes each product as one parameter, and the chain rule to the nuisances is a product of matrices.
@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from hepstat_cli.likelihood.templates.interpolation import BlendedRates
+from hepstat_cli.likelihood.templates.interpolation import BlendedRates, PolynomialRates
 from hepstat_cli.likelihood.term import Derivatives, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.dual import Dual, value_of
@@ -21,20 +21,41 @@ from hepstat_cli.numerics.hessian import Block
 from hepstat_cli.syntax.formula import Formula
 
 _SIZE = r"(\d+\.?\d*(?:e[-+]?\d+)?)"
-_FACTOR = re.compile(rf"lnN\((?:`[^`]+`|[^\W\d]\w*), {_SIZE}(?:, {_SIZE})?\)")
+_FACTOR = re.compile(rf"(lnN|normsys)\((?:`[^`]+`|[^\W\d]\w*), {_SIZE}(?:, {_SIZE})?\)")
 
 _Term = TypeVar("_Term", bound="_Rated")
 _AddDerivatives = Callable[[_Term, Derivatives, Array, TermData, Mask, bool], None]
 
 
+class _Factors:
+    """Factors (…, nuisances) that are `down` and `up` at ∓1, by lnN or, where `is_sextic`, by normsys."""
+
+    def __init__(self, down: Array, up: Array, is_sextic: Mask) -> None:
+        self.sizes = np.array([down, up, is_sextic])
+        self._blended = BlendedRates(*np.where(is_sextic, 1.0, [up, down]))
+        self._sextic = PolynomialRates(*np.where(is_sextic, [up, down], 1.0)) if is_sextic.any() else None
+
+    def __call__(self, theta: Array) -> tuple[Array, Array, Array]:
+        """ln f, (ln f)′ and f″/f."""
+        _, exponent, slope, bend = self._blended(theta)
+        if self._sextic is None:
+            return exponent, slope, bend
+        front, *others = self._sextic(np.broadcast_to(theta, slope.shape))
+        assert front is not None
+        return exponent + others[0] + np.log(front), slope + others[1], bend + others[2]
+
+
 class RateProduct(Formula):
-    """lnN(a, …) * lnN(b, …) * …, of distinct parameters and plain numbers, computed all at once."""
+    """lnN(a, …) * normsys(b, …) * …, of distinct parameters and plain numbers, computed all at once."""
 
     def __init__(self, formula: Formula) -> None:
         vars(self).update(vars(formula))
-        sizes = [(float(one), float(other or 0)) for one, other in _FACTOR.findall(formula.text)]
-        down, up = np.array([(one, other) if other else (1 / one, one) for one, other in sizes]).T
-        self.blended = BlendedRates(up, down)
+        kinds, ones, others = zip(*_FACTOR.findall(formula.text), strict=True)
+        sizes = [
+            (float(a), float(b)) if b else (1 / float(a), float(a)) for a, b in zip(ones, others, strict=True)
+        ]
+        down, up = np.array(sizes).T
+        self.each = _Factors(down, up, np.array(kinds) == "normsys")
 
     def __reduce__(self) -> tuple[Any, Any]:
         return RateProduct, (Formula(self.text),)
@@ -44,7 +65,7 @@ class RateProduct(Formula):
         plain = list(map(value_of, thetas))
         if not all(isinstance(each, np.ndarray | float) for each in plain):
             return super().__call__(values)
-        _, exponent, slope, bend = self.blended(np.stack(np.broadcast_arrays(*plain), axis=-1))
+        exponent, slope, bend = self.each(np.stack(np.broadcast_arrays(*plain), axis=-1))
         total: Any = exponent.sum(axis=-1)
         for k, theta in enumerate(thetas):
             if isinstance(theta, Dual):
@@ -58,7 +79,7 @@ def with_rate_products(derived: Mapping[str, Formula]) -> dict[str, Formula]:
     def is_product(formula: Formula) -> bool:
         if not formula.names or any(name in derived for name in formula.names):
             return False
-        sizes = (float(each) for pair in _FACTOR.findall(formula.text) for each in pair if each)
+        sizes = (float(each) for _, *pair in _FACTOR.findall(formula.text) for each in pair if each)
         return _FACTOR.sub("f", formula.text) == " * ".join("f" * len(formula.names)) and all(sizes)
 
     return {name: RateProduct(each) if is_product(each) else each for name, each in derived.items()}
@@ -72,13 +93,11 @@ class RateProducts:
         self.names = list(dict.fromkeys(name for each in products.values() for name in each.names))
         place = {name: column for column, name in enumerate(self.names)}
         # As matrices (products, nuisances), in which a factor of 1 stands for no effect.
-        self.blended = BlendedRates(*np.ones((2, len(products), len(self.names))))
+        sizes = np.ones((3, len(products), len(self.names)))
         for row, each in enumerate(products.values()):
-            columns = [place[name] for name in each.names]
-            self.blended.odd[row, columns], self.blended.even[row, columns] = (
-                each.blended.odd,
-                each.blended.even,
-            )
+            sizes[:, row, [place[name] for name in each.names]] = each.each.sizes
+        down, up, is_sextic = sizes
+        self.each = _Factors(down, up, (is_sextic > 0) & ((down != 1) | (up != 1)))
 
 
 class _Rated(Protocol):
@@ -98,7 +117,7 @@ def through_rate_products(add_derivatives: _AddDerivatives[_Term]) -> _AddDeriva
             return add_derivatives(term, total, x, data, fixed, exact)
         numbers, (rows, size) = term.namespace.numbers, x.shape
         thetas = np.array([numbers[name] for name in rates.names])
-        _, exponent, slope, bend = rates.blended(x[:, None, thetas])
+        exponent, slope, bend = rates.each(x[:, None, thetas])
         factors = np.exp(exponent.sum(axis=2))
 
         inner, extra = copy.copy(term), {name: size + k for k, name in enumerate(rates.products)}

@@ -10,12 +10,8 @@ from functools import partial
 import numpy as np
 
 from hepstat_cli.numerics.arrays import Array
+from hepstat_cli.numerics.sextic import joining_sextic
 from hepstat_cli.spec.workspace import CORNER
-
-_POWERS = np.arange(1, 7)
-# Value, slope and curvature of α…α⁶ at +1, then at −1.
-_AT_ENDS = np.array([_POWERS**0, _POWERS, _POWERS * (_POWERS - 1)], dtype=float)
-_FROM_ENDS = np.linalg.inv(np.vstack([_AT_ENDS, _AT_ENDS * (-1.0) ** (_POWERS - np.arange(3)[:, None])]))
 
 
 def smooth_abs(x: Array) -> tuple[Array, Array, Array]:
@@ -38,9 +34,7 @@ class PolynomialRates:
     """
 
     def __init__(self, hi: Array, lo: Array) -> None:
-        up, down = np.log(hi), np.log(lo)
-        ends = np.array([hi - 1, hi * up, hi * up**2, lo - 1, -lo * down, lo * down**2])
-        self.coefficients = np.vstack([np.ones_like(hi), _FROM_ENDS @ ends])
+        self.coefficients = joining_sextic(hi, lo)
 
     def __call__(self, alpha: Array) -> tuple[Array | None, Array, Array, Array]:
         inside = clipped(alpha)

@@ -34,7 +34,9 @@ def single_measurements(
     # What one row has measured is to the other factors what a global observable is to a constraint.
     values = {name: float(data.columns[name][0]) for name in over} if is_one_row else {}
     found = Constraints(t.with_data((), {**t.constants, **values}))
-    found.counts += [_counting_channel(prefix + each.members["x"].name, each, t, data, pois) for each in counts]
+    found.counts += [
+        _counting_channel(prefix + each.members["x"].name, each, t, data, pois) for each in counts
+    ]
     for each in others:
         is_auxiliary = counts and not found.variables(each).keys() & pois
         if is_auxiliary:
@@ -93,7 +95,9 @@ def _counting_channel(
     if not 0 <= count < math.inf or not data.total > 0:
         raise refusal(pdf, f"{data!r} has no valid count for it")
     check_count_range(pdf, count / data.total)
-    return Channel(name, _samples(t.text(pdf.members["mean"]), t, pois, data.total)), Observation(name, [count])
+    return Channel(name, _samples(t.text(pdf.members["mean"]), t, pois, data.total)), Observation(
+        name, [count]
+    )
 
 
 def _samples(mean: str, t: Translation, pois: Collection[str], scale: float) -> list[Sample]:

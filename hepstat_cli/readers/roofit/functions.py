@@ -7,9 +7,9 @@ import numpy as np
 
 from hepstat_cli.errors import located
 from hepstat_cli.numerics.arrays import Array
+from hepstat_cli.readers.roofit import rates
 from hepstat_cli.readers.roofit.graph import RooNode, RooVariable
 from hepstat_cli.readers.roofit.histograms import histogram_formula
-from hepstat_cli.readers.roofit.interpolation import as_formula
 from hepstat_cli.readers.roofit.tformula import spelt_for_us
 from hepstat_cli.readers.roofit.translation import FormulaRule, Translation, number, refusal
 
@@ -61,11 +61,14 @@ def _of_user(node: RooNode, t: Translation) -> str:
     named |= {form.format(k): each for form in ("@{}", "x[{}]") for k, each in enumerate(servers)}
     texts = dict(zip(servers, t.texts(servers), strict=True))
     with located(repr(node)):
-        return spelt_for_us(node.members["_formExpr"], named, texts.__getitem__)
+        text = spelt_for_us(node.members["_formExpr"], named, texts.__getitem__)
+    return text if t.uses(node) else rates.product(node.name, t, [text])
 
 
 def _product(node: RooNode, t: Translation) -> str:
-    return t.joined(node.name, "*", t.texts([*node.members["_compRSet"], *node.members.get("_compCSet", ())]))
+    return rates.product(
+        node.name, t, t.texts([*node.members["_compRSet"], *node.members.get("_compCSet", ())])
+    )
 
 
 def _addition(node: RooNode, t: Translation) -> str:
@@ -239,8 +242,8 @@ FORMULAS: dict[str, FormulaRule] = {
     "RooLinearVar": written("{_slope} * {_var} + {_offset}"),
     "RooRatio": written("{_numerator} / {_denominator}"),
     "RooHistFunc": histogram_formula,
-    "FlexibleInterpVar": lambda node, t: t.text(as_formula(node)),
-    "LinInterpVar": lambda node, t: t.text(as_formula(node)),
+    "FlexibleInterpVar": rates.interpolation,
+    "LinInterpVar": rates.interpolation,
     # Pdfs.
     "RooGenericPdf": _of_user,
     "RooRealSumPdf": _weighted_sum,

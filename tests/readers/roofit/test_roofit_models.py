@@ -10,6 +10,8 @@ from support.model_probe import nll_at
 
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, UsageError
+from hepstat_cli.fitting.best_fit import best_fit
+from hepstat_cli.fitting.initialise import initialise
 from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.readers.roofit.choice import Wishes
 from hepstat_cli.readers.roofit.graph import (
@@ -172,6 +174,17 @@ def test_whole_weights_and_histograms_stored_as_events_are_counts(values, weight
         assert compile_model(spec).is_weighted == is_weighted
         change = np.square(np.subtract(values, 4)) - np.square(np.subtract(values, 5))
         assert nll_at(spec, mean=4) - nll_at(spec, mean=5) == pytest.approx(0.5 * change @ weights)
+
+
+def test_a_formula_is_integrated_where_it_fits_and_not_only_where_it_starts():
+    width = variable("width", 3, 0.01, 5)
+    text = "exp(-0.5 * ((x - 5.03) / width)^2)"
+    peak = pdf("RooGenericPdf", _formExpr=text, _actualVars=RooList([X, width]))
+    values = np.random.default_rng(1).normal(5.03, 0.1, 200)
+    likelihood = initialise(compile_model(read(peak, datasets=[dataset(values=values)])))
+    assert best_fit(likelihood, likelihood.observed).x == pytest.approx(
+        [np.square(values - 5.03).mean() ** 0.5], rel=1e-4
+    )
 
 
 def test_wide_bins_get_a_warning():
