@@ -11,6 +11,8 @@ settings.register_profile("quick", max_examples=50, deadline=None, derandomize=T
 settings.load_profile("quick")
 for library in ("OPENBLAS", "MKL", "OMP"):
     os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+# Tests already run side by side. Those of the default use of cores set their own count.
+os.environ["PYTHON_CPU_COUNT"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

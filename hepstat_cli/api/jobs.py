@@ -1,7 +1,7 @@
 """How a method is run: with which minimiser, on which workers, and on one model or at many signal points."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
 from hepstat_cli.api.inputs.options import ReadingOptions
@@ -12,7 +12,8 @@ from hepstat_cli.api.writing import CONSOLE, OutputOptions, protect_inputs
 from hepstat_cli.document import Document
 from hepstat_cli.document.results import Record
 from hepstat_cli.errors import UsageError, option
-from hepstat_cli.parallel.map import Workers, cores, using
+from hepstat_cli.parallel.local import local_workers
+from hepstat_cli.parallel.map import using
 from hepstat_cli.spec.grid import SignalGrid
 
 if TYPE_CHECKING:
@@ -32,7 +33,11 @@ class MinimizerOptions(TypedDict, total=False):
 class ParallelOptions(TypedDict, total=False):
     jobs: Annotated[
         int | None,
-        Option("Use N processes; 0 for all cores. No number changes.", check=between(0, 1024), alias="j"),
+        Option(
+            "Use N processes; 0 for all cores. Default: up to 8, for long work.",
+            check=between(0, 1024),
+            alias="j",
+        ),
     ]
     j: int | None
     scheduler: Annotated[str | None, Option("Work on the Dask cluster at tcp://HOST:PORT.", "ADDRESS")]
@@ -51,31 +56,22 @@ def workers(options: JobOptions) -> Iterator[None]:
     # Now, and not only after work that may take hours.
     protect_inputs(options)
     only_with(options, "worker_timeout", "scheduler")
-    started = _start(options["jobs"], options["scheduler"], options["worker_timeout"])
-    try:
-        with using(started, CONSOLE.get().progress):
+    if (scheduler := options["scheduler"]) is None:
+        with local_workers(options["jobs"], CONSOLE.get().progress):
             yield
-    finally:
-        if started:
-            started.close()
+        return
+    if options["jobs"] is not None:
+        cause = f"{option('jobs')} does not apply with {option('scheduler')}"
+        raise UsageError(cause, "the cluster's workers do the work")
+    if not scheduler.strip():
+        raise UsageError(f"{option('scheduler')} needs an address such as tcp://HOST:8786")
+    from hepstat_cli.parallel.cluster import Cluster
 
-
-def _start(jobs: int | None, scheduler: str | None, patience: float) -> Workers | None:
-    if scheduler is not None:
-        if jobs is not None:
-            cause = f"{option('jobs')} does not apply with {option('scheduler')}"
-            raise UsageError(cause, "the cluster's workers do the work")
-        if not scheduler.strip():
-            raise UsageError(f"{option('scheduler')} needs an address such as tcp://HOST:8786")
-        from hepstat_cli.parallel.cluster import Cluster
-
-        return Cluster(scheduler, patience)
-    count = cores() if jobs == 0 else jobs or 1
-    if count == 1:
-        return None
-    from hepstat_cli.parallel.processes import Processes
-
-    return Processes(count)
+    with (
+        closing(Cluster(scheduler, options["worker_timeout"])) as cluster,
+        using(cluster, CONSOLE.get().progress),
+    ):
+        yield
 
 
 class EvaluationOptions(PointOptions, JobOptions):

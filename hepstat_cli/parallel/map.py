@@ -3,17 +3,17 @@
 Results come in order and never depend on where they ran, so the choice of workers changes no number.
 """
 
-import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from hepstat_cli import journal
-from hepstat_cli.errors import AS_KEYWORDS
+from hepstat_cli.errors import AS_KEYWORDS, HepstatError, NoResultError
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -42,19 +42,29 @@ class Workers(Protocol):
         """Stop whatever still runs."""
 
 
-_workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
+@runtime_checkable
+class Standby(Protocol):
+    """Workers that are called in only for long work. Without them, the work goes on in this process."""
+
+    def offer(self, shared: object, spent: float, left: float) -> Workers | None:
+        """The workers, if a map should change over: its last task took `spent` s, and `left` s remain."""
+
+    def withdraw(self) -> None:
+        """Offer no more, since the workers failed."""
+
+
+class WorkerDiedError(NoResultError):
+    """A worker ended in the middle of a task."""
+
+
+_workers: ContextVar[Workers | Standby | None] = ContextVar("workers", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 # Workers serve one map at a time. A map begun while another's results are being read is serial.
 _busy: set[Workers] = set()
 
 
-def cores() -> int:
-    """The cores that this process may use. A batch system may allow fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
-def using(workers: Workers | None, progress: Progress | None = None) -> Iterator[None]:
+def using(workers: Workers | Standby | None, progress: Progress | None = None) -> Iterator[None]:
     """Run the maps inside on these workers, or serially with `None`."""
     workers_token, progress_token = _workers.set(workers), _progress.set(progress)
     try:
@@ -71,13 +81,16 @@ def parallel_map(
 
     `function` must be importable, and the rest picklable. `shared` may be large and must not change: it
     is sent once, and not again while later maps pass the same object. Warnings and the seed noted in a
-    worker reach the caller's journal. A map inside a task is serial, unless that task is the only one.
+    worker reach the caller's journal. A map inside a task is serial, unless that task runs in this process
+    while the workers are idle.
     """
     if len(tasks) == 1:
         yield function(shared, tasks[0])
         return
     workers, progress = _workers.get(), _progress.get()
-    if workers and tasks and workers not in _busy:
+    if isinstance(workers, Standby):
+        results = _map_with_standby(workers, function, shared, tasks)
+    elif workers and tasks and workers not in _busy:
         results = _map_on_workers(workers, function, shared, tasks)
     else:
         results = (_run_serially(function, shared, task) for task in tasks)
@@ -85,6 +98,32 @@ def parallel_map(
         if progress:
             progress(label, done, len(tasks))
         yield result
+
+
+def _map_with_standby(
+    standby: Standby, function: Callable[[S, T], R], shared: S, tasks: Sequence[T]
+) -> Iterator[R]:
+    """Tasks run here, and are timed, until the rest is worth handing over."""
+    done, latest, total = 0, 0.0, 0.0
+    while left := len(tasks) - done:
+        workers = standby.offer(shared, latest, total * left / max(done, 1))
+        if workers and left > 1 and workers not in _busy:
+            try:
+                for result in _map_on_workers(workers, function, shared, tasks[done:]):
+                    done += 1
+                    yield result
+            except Exception as error:
+                if isinstance(error, HepstatError) and not isinstance(error, WorkerDiedError):
+                    raise
+                # Out of memory or of processes, say. A fault of the task itself will recur here.
+                standby.withdraw()
+        else:
+            began = time.perf_counter()
+            with using(standby):
+                result = function(shared, tasks[done])
+            latest = time.perf_counter() - began
+            done, total = done + 1, total + latest
+            yield result
 
 
 def _run_serially(function: Callable[[S, T], R], shared: S, task: T) -> R:

@@ -10,7 +10,8 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from hepstat_cli.errors import NoResultError, option
+from hepstat_cli.errors import option
+from hepstat_cli.parallel.map import WorkerDiedError
 
 # In a worker: the first argument of every call.
 _shared: object = None
@@ -67,7 +68,7 @@ def _reporting_dead_workers() -> Iterator[None]:
         yield
     except BrokenExecutor:
         advice = f"try a smaller {option('jobs')}"
-        raise NoResultError("a worker process died, perhaps for lack of memory", advice) from None
+        raise WorkerDiedError("a worker process died, perhaps for lack of memory", advice) from None
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from typing import cast
 from msgspec.structs import replace
 
 from hepstat_cli.api.inputs import options as reading
-from hepstat_cli.api.inputs.many import local_workers
 from hepstat_cli.api.options.access import given, withheld, without
 from hepstat_cli.errors import InputError, UsageError, located, option
+from hepstat_cli.parallel.local import local_workers
 from hepstat_cli.readers.analysis.cache import Cache, cache_folder
 from hepstat_cli.readers.analysis.checks import read_analysis
 from hepstat_cli.readers.analysis.entries import PlacedText, nearest, truth_of
@@ -41,7 +41,8 @@ def read_analysis_model(file: InputFile, options: reading.ReadingOptions) -> Mod
     points = _wanted(points_of(analysis), None if needs_all else options["point"])
     histograms = HistogramStore(file, Cache(None if options["no_cache"] else cache_folder()))
     model = AnalysisModel(analysis, points, histograms)
-    with local_workers(options):
+    # Never on a cluster, whose workers may not see the files.
+    with local_workers(cast("int | None", options.get("jobs"))):
         models = _marked(model.predictions(), points, analysis, options)
         hidden = {each.name: each.blinded for each in models[0].channels if each.blinded}
         if _needs_no_data(options) and not hidden:

@@ -72,7 +72,7 @@ def choose_method(asked: PValueMethod, regime: Regime | None, size: float = 0) -
     if asked == "asymptotic" and regime.shortfall(math.inf):
         journal.warn("few-events", f"{few}; they may overstate the result, so leave out {option('method')}")
     elif asked == "auto" and size > _SLOW_SIZE:
-        faster = f"{option('jobs', 'N')} or a larger {option('precision')} makes them faster"
+        faster = f"a larger {option('precision')} makes them faster"
         journal.remark(f"{few}, so toys are used; {faster}")
     return asked != "asymptotic", MethodChoice(
         reason=reason if asked == "auto" else "asked", effective_count=count

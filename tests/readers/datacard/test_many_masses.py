@@ -4,7 +4,7 @@ import pytest
 from support.card_inputs import write_root
 
 from hepstat_cli import api
-from hepstat_cli.api.inputs import many
+from hepstat_cli.parallel import local
 from hepstat_cli.readers.root.histograms import Histograms
 
 MASSES = (100, 200, 300, 400)
@@ -64,12 +64,12 @@ def test_a_card_without_a_mass_makes_no_curve(hepstat):
 def test_each_histogram_is_decoded_once(monkeypatch):
     read, places = Histograms.read, []
     monkeypatch.setattr(Histograms, "read", lambda *args: places.append(args[2]) or read(*args))
-    monkeypatch.setattr(many, "LONG_READ", 1e9)
     api.model("card.txt", mass=MASSES)
     assert len(places) == len(set(places)) == 2 + len(MASSES)
 
 
-def test_workers_change_neither_the_model_nor_its_provenance(hepstat):
+def test_workers_change_neither_the_model_nor_its_provenance(hepstat, monkeypatch):
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "2")
     hepstat.write("each.txt", CARD.format(file="m$MASS.root", channel="sr"))
     jobs = [
         ("model", "each.txt", "--mass", "100:400:4"),
@@ -77,7 +77,7 @@ def test_workers_change_neither_the_model_nor_its_provenance(hepstat):
     ]
     found = []
     for seconds in (1e9, 0):
-        hepstat.set_constant(many, "LONG_READ", seconds)
+        hepstat.set_constant(local, "LONG_JOB_SECONDS", seconds)
         found.append(
             [(each["model"], each["provenance"][0]["inputs"]) for each in (hepstat(*j) for j in jobs)]
         )
