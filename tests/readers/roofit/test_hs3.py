@@ -114,6 +114,22 @@ def test_one_number_is_the_datum_of_a_constraint(datum):
     assert_allclose(nll_change(given, mu=1.4) - nll_change(unbinned(pdf), mu=1.4), (81 - 25) / 2)
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"misc": {"ROOT_internal": {"attributes": {"y": {"tags": ["Constant"]}}}}},
+        {"domains": [{"name": "L_global_observables", "type": "product_domain", "axes": [{"name": "y"}]}]},
+    ],
+)
+def test_a_global_observable_does_not_float(more):
+    measured = {"name": "g", "type": "gaussian_dist", "x": "y", "mean": "mu", "sigma": 0.1}
+    pdf, auxiliary = {"type": "exponential_dist", "x": "x", "c": "mu"}, {"aux_distributions": ["g"]}
+    given = unbinned(pdf, measured, likelihood=auxiliary, parameter_points=values(mu=1.0, y=0.5), **more)
+    given["analyses"][0]["domains"] = [each["name"] for each in more.get("domains", ())]
+    assert compile_model(api.model(given).spec).parameters.names == ("mu",)
+    assert_allclose(nll_change(given, mu=1.4) - nll_change(unbinned(pdf), mu=1.4), (81 - 25) / 2)
+
+
 def test_a_count_alone_is_a_model():
     count = {"name": "count", "type": "poisson_dist", "x": "n", "mean": "total"}
     total = {"name": "total", "type": "sum", "summands": ["mu", 4]}

@@ -33,8 +33,9 @@ class Scope:
         # ROOT departs from the standard here and there, and version 0.3 changed what a missing key means.
         self.is_by_root, self.is_old = is_by_root, is_old
         self.nodes: dict[str, RooNode] = {}
-        # The variables that a parameter point gives a value, and says to be constant or not.
+        # The variables that a parameter point gives a value, and those that it says are not constant.
         self.valued: set[str] = set()
+        self.floated: set[str] = set()
         # The parameters of modifiers that have their default start.
         self.started: set[str] = set()
         # What the likelihoods' other distributions depend on, and the constraints that modifiers imply.
@@ -65,6 +66,8 @@ class Scope:
             variable.value = parameter["value"].number()
             self.valued.add(variable.name)
         variable.is_constant = parameter.get("const", False).flag()
+        if "const" in parameter and not variable.is_constant:
+            self.floated.add(variable.name)
 
     def node(self, reference: Entry) -> RooNode:
         """What a name or a number stands for."""

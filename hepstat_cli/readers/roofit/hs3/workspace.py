@@ -54,6 +54,7 @@ class _Reader:
         self._read_ranges()
         self._read_values()
         self._read_nodes()
+        self._read_tags()
         self.datasets = {name: self._dataset(each) for name, each in self.data.items() if _has_rows(each)}
         self._read_combinations()
         configs = self._configs()
@@ -113,6 +114,14 @@ class _Reader:
         scope.in_auxiliary = {each.name for each in in_dependency_order(auxiliary)}
         for channel in channels:
             fill(scope.nodes[channel.name], channel, scope)
+
+    def _read_tags(self) -> None:
+        """RooFit's boolean attributes. `Constant` holds unless a parameter point says otherwise."""
+        for name, entry in _fields(self.internal.get("attributes", {})):
+            if node := self.scope.nodes.get(name):
+                node.flags = frozenset(entry.get("tags", []).texts())
+                if isinstance(node, RooVariable) and name not in self.scope.floated:
+                    node.is_constant |= "Constant" in node.flags
 
     def _dataset(self, entry: Entry) -> RooDataset:
         kind, axes = entry["type"].text(), entry["axes"].items()
