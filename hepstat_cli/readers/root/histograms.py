@@ -19,7 +19,7 @@ HISTOGRAM_CLASS = re.compile(r"TH[123][CSILFD]")
 _CAN_EXTEND = 2
 
 
-class Axis(NamedTuple):
+class BinnedAxis(NamedTuple):
     edges: list[float]
     # Empty if no bin has a label.
     labels: list[str]
@@ -32,9 +32,9 @@ class Histograms:
 
     def __init__(self, file: str) -> None:
         self._file = file
-        self._axes: dict[bytes, Axis] = {}
+        self._axes: dict[bytes, BinnedAxis] = {}
 
-    def axes(self, found: Stored) -> list[Axis]:
+    def axes(self, found: Stored) -> list[BinnedAxis]:
         members, axes = found.members, []
         for name in ("fXaxis", "fYaxis", "fZaxis")[: int(found.kind[2])]:
             stored = members[name]
@@ -78,7 +78,7 @@ class Histograms:
         )
 
 
-def _axis(axis: Stored, cells: int) -> Axis:
+def _axis(axis: Stored, cells: int) -> BinnedAxis:
     count, edges = axis["fNbins"], axis["fXbins"].items
     if not 0 < count < cells or edges.size not in (0, count + 1):
         raise DamageError("its contents do not fit its axes")
@@ -88,10 +88,10 @@ def _axis(axis: Stored, cells: int) -> Axis:
     known = {each["@id"] or n: each.name for n, each in stored}
     labels = [known.get(n, "") for n in range(1, count + 1)] if known else []
     may_grow = bool(axis.get("fBits2", 0) & _CAN_EXTEND)
-    return Axis(edges.tolist(), labels, may_grow, label_of_title(axis.get("@title") or ""))
+    return BinnedAxis(edges.tolist(), labels, may_grow, label_of_title(axis.get("@title") or ""))
 
 
-def _labels(axes: list[Axis]) -> list[str] | None:
+def _labels(axes: list[BinnedAxis]) -> list[str] | None:
     """Each bin's label, or "" if it lacks one; `None` if no axis has any."""
     if not any(axis.labels for axis in axes):
         return None
@@ -99,7 +99,9 @@ def _labels(axes: list[Axis]) -> list[str] | None:
     return [" × ".join(each) if all(each) else "" for each in product(*names)]
 
 
-def _with_buffer(buffer: Array, axes: list[Axis], sums: Array, squares: Any, where: str) -> tuple[Array, Any]:
+def _with_buffer(
+    buffer: Array, axes: list[BinnedAxis], sums: Array, squares: Any, where: str
+) -> tuple[Array, Any]:
     """Σw and Σw² with the entries that ROOT has buffered, and would fill in when the histogram is read."""
     # The buffer holds a count, which is negative once they are filled in, and then each weight and position.
     if not buffer.size or (count := int(buffer[0])) <= 0:
