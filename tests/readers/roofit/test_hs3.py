@@ -189,6 +189,18 @@ def test_an_unknown_type_takes_the_users_formula():
     assert_allclose(nll_change(supplied, mu=1.4), nll_change(known, mu=1.4), atol=1e-8)
 
 
+def test_a_bin_without_an_error_is_fixed():
+    errors = {
+        "type": "shapesys",
+        "parameters": ["p", "q"],
+        "constraint": "Poisson",
+        "data": {"vals": [0.1, 0]},
+    }
+    given = templates(channel("c", [9, 9], signal([1, 1]), sample("b", [5, 5], errors)))
+    parameters = compile_model(api.model(given | {"parameter_points": values(p=1, q=1)}).spec).parameters
+    assert dict(zip(parameters.names, parameters.fixed, strict=True)) == {"mu": False, "p": False, "q": True}
+
+
 def test_channels_may_give_one_name_to_different_axes():
     given = templates(channel("c", [4, 5, 6], signal([1, 2, 3])), channel("d", [7], signal([8])))
     assert_allclose(means(given), [1, 2, 3, 8])

@@ -83,12 +83,10 @@ def _single_parameter(modifier: Entry, scope: Scope) -> RooNode:
     is_factor = modifier["type"].value == "normfactor"
     if "parameters" in modifier:
         name = modifier["parameters"].items(1)[0].text()
+    elif "parameter" in modifier:
+        name = modifier["parameter"].text()
     else:
-        name = (
-            modifier["parameter"].text()
-            if "parameter" in modifier
-            else "alpha_" * (not is_factor) + modifier.name
-        )
+        name = ("" if is_factor else "alpha_") + modifier.name
     return _parameter(name, *((1.0, 0.0, math.inf) if is_factor else (0.0, -5.0, 5.0)), scope)
 
 
@@ -200,11 +198,11 @@ class _Channel:
                 raise how.fault("a LogNormal constraint needs its own distribution", "name a lognormal_dist")
             self.constraints[scope.pdf(how)] = None
         elif how.value == "Const" or not width > 0:
-            # ROOT writes a free factor with an error of zero, so a parameter point has the last word.
-            if isinstance(parameter, RooVariable) and (
-                how.value == "Const" or parameter.name not in scope.valued
+            # ROOT writes a free factor in this way too, so its parameter point has the last word.
+            if isinstance(parameter, RooVariable) and not (
+                scope.is_by_root and parameter.name in scope.valued
             ):
-                parameter.is_constant |= parameter.name not in scope.valued or not scope.is_by_root
+                parameter.is_constant = True
         elif how.value == "Poisson" and not centre:
             raise how.fault("a Poisson constraint cannot hold a parameter that is centred on 0")
         else:
@@ -237,7 +235,8 @@ class _Channel:
             errors = np.divide(np.sqrt(variance), total, out=np.zeros_like(total), where=total > 0)
             config = self.entry.get("staterror", {})
             (default,) = self._stated(config, 1) or [Entry("Poisson" if self.scope.is_old else None)]
-            least = config.get("relThreshold", 0).number()
+            # A bin without an error is always fixed.
+            least = max(config.get("relThreshold", 0).number(), math.ulp(0))
             self._stat_error = self._steps(
                 f"mc_stat_{self.name}", modifier, f"stat_{self.name}", errors, default, least
             )
@@ -259,7 +258,7 @@ class _Channel:
             if errors is None and how.value in ("Gauss", "Poisson"):
                 raise modifier.fault(f"a {how.value} constraint needs 'vals' in its data")
             self._constrain(factor, how, 1.0, width)
-            if isinstance(factor, RooVariable) and width < least:
+            if isinstance(factor, RooVariable) and width < least and how.value in ("Gauss", "Poisson"):
                 factor.is_constant = True
         # A ParamHistFunc has its first axis fastest, and so has what ROOT writes before version 0.3.
         if not (scope.is_by_root and scope.is_old):

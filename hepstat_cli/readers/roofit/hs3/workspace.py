@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepstat_cli import journal
-from hepstat_cli.errors import InputError, listed, located
+from hepstat_cli.errors import listed, located
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
@@ -17,6 +17,7 @@ from hepstat_cli.readers.roofit.graph import (
     RooVariable,
     in_dependency_order,
 )
+from hepstat_cli.readers.roofit.hs3.data import check_observables, combined, dataset
 from hepstat_cli.readers.roofit.hs3.entry import Entry
 from hepstat_cli.readers.roofit.hs3.scope import Scope, bases_of, binning_of
 from hepstat_cli.readers.roofit.hs3.templates import declare_parameters
@@ -55,7 +56,9 @@ class _Reader:
         self._read_values()
         self._read_nodes()
         self._read_tags()
-        self.datasets = {name: self._dataset(each) for name, each in self.data.items() if _has_rows(each)}
+        self.datasets = {
+            name: dataset(each, self.scope) for name, each in self.data.items() if _has_rows(each)
+        }
         self._read_combinations()
         configs = self._configs()
         nodes = self.scope.nodes
@@ -123,23 +126,6 @@ class _Reader:
                 if isinstance(node, RooVariable) and name not in self.scope.floated:
                     node.is_constant |= "Constant" in node.flags
 
-    def _dataset(self, entry: Entry) -> RooDataset:
-        kind, axes = entry["type"].text(), entry["axes"].items()
-        for key in ("uncertainty", "entries_uncertainties"):
-            if key in entry and kind != "point":
-                journal.warn("hs3-ignored", f"{entry[key].path}: the data are taken as exact, as in ROOT")
-        if kind == "binned":
-            return self.scope.histogram(entry.name, axes, entry["contents"])
-        if kind not in ("unbinned", "point"):
-            raise entry["type"].fault(f"{kind!r} is unknown", "use binned, unbinned or point")
-        rows = (
-            entry["entries"].rows(len(axes)) if kind == "unbinned" else np.array([[entry["value"].number()]])
-        )
-        weights = entry["weights"].numbers(len(rows)) if "weights" in entry else None
-        clones = [replace(each := self.scope.variable(a), binning=binning_of(a, each.binning)) for a in axes]
-        columns = {each.name: column for each, column in zip(clones, rows.T, strict=False)}
-        return RooDataset(entry.name, {each.name: each for each in clones}, columns, weights)
-
     def _read_combinations(self) -> None:
         """The simultaneous pdfs and their datasets, of which ROOT keeps a note."""
         for name, entry in _fields(self.internal.get("combined_distributions", {})):
@@ -151,7 +137,7 @@ class _Reader:
             category = self.scope.nodes.get(entry["index_cat"].text())
             if isinstance(category, RooCategory) and name not in self.datasets:
                 found = {label: each for label, each in parts.items() if each and label in category.states}
-                self.datasets[name] = _combined(name, category, found)
+                self.datasets[name] = combined(name, category, found)
 
     def _simultaneous(self, name: str, index: str, labels: list[str], pdfs: list[RooNode]) -> RooNode:
         category = self.scope.nodes.get(index)
@@ -214,7 +200,7 @@ class _Reader:
         if not channels:
             raise likelihood["distributions"].fault("there are none")
         with located(likelihood.path):
-            self._check_observables(channels)
+            check_observables(channels)
         pdf, data = self._with_data(likelihood.name, channels)
         pois = _references(analysis, "parameters_of_interest", "parameter_of_interest")
         return RooModelConfig(
@@ -247,23 +233,6 @@ class _Reader:
     def _is_chosen(self, analysis: Entry) -> bool:
         return analysis is self.chosen or not self.analyses
 
-    def _check_observables(self, channels: list[tuple[RooNode, RooDataset]]) -> None:
-        every = {name for _, data in channels for name in data.variables}
-        for pdf, data in channels:
-            used = [each for each in in_dependency_order([pdf]) if each.name in every]
-            if not used or any(each.name not in data.variables for each in used):
-                cause = (
-                    f"the data {data.name!r}, of {listed(data.variables)}, lack an observable of {pdf.name!r}"
-                )
-                raise InputError(cause, "the names of their axes must be the distribution's")
-            for variable in used:
-                own = data.variables[variable.name]
-                assert isinstance(own, RooVariable)
-                assert isinstance(variable, RooVariable)
-                if not np.allclose([own.low, own.high], [variable.low, variable.high], rtol=1e-6, atol=0):
-                    cause = f"{variable.name!r} has another range in the data {data.name!r} than elsewhere"
-                    raise InputError(cause, "give each range an observable of its own")
-
     def _with_data(self, name: str, channels: list[tuple[RooNode, RooDataset]]) -> tuple[RooNode, RooDataset]:
         """The simultaneous pdf and the dataset of a likelihood's channels."""
         pdfs = [pdf for pdf, _ in channels]
@@ -282,7 +251,7 @@ class _Reader:
                 return joined, each
         while name in self.datasets:
             name += "_data"
-        return joined, self.datasets.setdefault(name, _combined(name, category, parts))
+        return joined, self.datasets.setdefault(name, combined(name, category, parts))
 
     def _warn_of_loose_constraints(self, config: RooModelConfig) -> None:
         """ROOT leaves a constraint out of the likelihood if it cannot attach it to a modifier."""
@@ -349,17 +318,3 @@ def _fields(entry: Entry) -> list[tuple[str, Entry]]:
 
 def _has_rows(data: Entry) -> bool:
     return data["type"].value != "point" or "axes" in data
-
-
-def _combined(name: str, category: RooCategory, parts: dict[str, RooDataset]) -> RooDataset:
-    """The channels' datasets as one."""
-    variables = {key: each for part in parts.values() for key, each in part.variables.items()}
-    sizes = [each.rows for each in parts.values()]
-    columns = dict.fromkeys(variables, np.full(sum(sizes), np.nan))
-    columns[category.name] = np.repeat([float(category.states[label]) for label in parts], sizes)
-    weights = [np.ones(each.rows) if each.weights is None else each.weights for each in parts.values()]
-    is_weighted = any(each.weights is not None for each in parts.values())
-    variables[category.name] = category
-    return RooDataset(
-        name, variables, columns, np.concatenate(weights) if is_weighted else None, by_state=parts
-    )
