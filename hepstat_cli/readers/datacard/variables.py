@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from hepstat_cli import journal
-from hepstat_cli.errors import listed
 from hepstat_cli.readers.datacard.card import Card, Expression
 from hepstat_cli.readers.datacard.parameters import MASS
 from hepstat_cli.readers.linked import root_formula
@@ -144,32 +143,30 @@ class CardTranslation(Translation):
         return self._names.get(node) or self.card.renamed.get(node.name, node.name)
 
     def _claim(self, tops: Iterable[RooNode]) -> None:
-        differing = []
         for node in in_dependency_order(each for each in tops if each not in self._claimed):
-            if (
-                node in self._claimed
-                or node.is_pdf
-                or node.name in self.columns
-                or node.kind == "RooConstVar"
-            ):
+            if node in self._claimed or node.is_pdf or node.name in self.columns or node.kind == "RooConstVar":
                 continue
             self._claimed.add(node)
             owner = self._owners.setdefault(name := self._name(node), node)
             if isinstance(node, RooCategory) and owner is node and name not in self.card.discrete:
                 self.snapshot = {**self.snapshot, name: dataclasses.replace(node, is_constant=True)}
-            own = self.card.definitions.get(name) if owner is node else None
             if isinstance(node, RooVariable) and isinstance(owner, RooVariable):
-                other = (owner.is_constant, owner.value)
-                if isinstance(own, Settings):
-                    other = (name in self.card.frozen, (own.inits or [0])[0])
-                if node.is_constant != other[0] or (node.is_constant and node.value != other[1]):
-                    differing.append(name)
-        if differing:
-            message = (
-                "defined twice, with different constant values or with only one of them constant; "
-                "as in Combine, a name is one variable, and its first definition holds"
-            )
-            journal.warn("name-clash", message, listed(dict.fromkeys(differing)))
+                self._compare(name, node, owner)
+
+    def _compare(self, name: str, variable: RooVariable, owner: RooVariable) -> None:
+        """Two constants that differ stay apart, where Combine would use the first for both."""
+        is_constant, value = owner.is_constant, owner.value
+        if isinstance(own := self.card.definitions.get(name), Settings) and owner is variable:
+            is_constant, value = name in self.card.frozen, (own.inits or [0])[0]
+        if variable.is_constant == is_constant and (not is_constant or variable.value == value):
+            return
+        if variable.is_constant and is_constant and name not in self._of_card:
+            self._names[variable] = f"{name}_{variable.value!r}"
+            self._owners.setdefault(self._names[variable], variable)
+            message = "workspaces differ in a constant, and each keeps its value; Combine would take the first"
+        else:
+            message = "a variable is defined twice, and not alike; as in Combine, the first definition holds"
+        journal.warn("name-clash", message, name)
 
 
 def _constant(variable: RooVariable) -> Settings:
