@@ -126,15 +126,17 @@ def histogram_formula(node: RooNode, t: Translation) -> str:
 def piecewise(t: Translation, name: str, x: str, edges: Array, coefficients: Array) -> str:
     """The formula of a `spline`, which has no value beyond its ends."""
 
-    def between(first: int, last: int) -> str:
+    def between(first: int, last: int, x: str) -> str:
         if (last - first) * (1 + coefficients.shape[1]) <= _MOST_NUMBERS:
             numbers = [*edges[first : last + 1], *coefficients[first:last].ravel()]
             return f"pieces({x}, {last - first}, {', '.join(map(number, numbers))})"
         middle = (first + last) // 2
-        halves = (t.define(f"{name}_{a}_{b}", between(a, b)) for a, b in ((first, middle), (middle, last)))
-        return f"where({x} < {number(edges[middle])}, {', '.join(halves)})"
+        cut = number(edges[middle])
+        below = t.define(f"{name}_{first}_{middle}", between(first, middle, f"min({x}, {cut})"))
+        above = t.define(f"{name}_{middle}_{last}", between(middle, last, f"max({x}, {cut})"))
+        return f"where({x} < {cut}, {below}, {above})"
 
-    return between(0, len(coefficients))
+    return between(0, len(coefficients), x)
 
 
 def _interpolated(node: RooNode, edges: Array, values: Array, order: int) -> tuple[Array, Array]:
