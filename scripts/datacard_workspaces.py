@@ -1,7 +1,7 @@
-"""Write the workspaces and the cards of tests/readers/datacard/test_datacard_workspaces.py, with Combine's −ln L.
+"""Write the workspaces and cards that the tests of datacards read, with Combine's −ln L for each card.
 
-It needs ROOT and CMS Combine (its library and its Python package), and writes into tests/data/roofit. Each card
-goes through text2workspace, whose model is then evaluated at random points.
+It needs ROOT and CMS Combine (its library and its Python package), and writes tests/data/roofit/cards.root
+and cards.json. Each card goes through text2workspace, whose model is then evaluated at random points.
 """
 
 import json
@@ -28,7 +28,8 @@ KEPT = []
 
 # Each is a background beside a Gaussian signal.
 CLASSES = {
-    "double_cb": "RooDoubleCB::{}(m, dm[128,100,160], dw[6,1,20], a1[1,0.1,5], n1[3,1,9], a2[1.4,0.1,5], n2[2,1,9])",
+    "double_cb": "RooDoubleCB::{}(m, dm[128,100,160], dw[6,1,20], a1[1,0.1,5], n1[3,1,9], "
+    "a2[1.4,0.1,5], n2[2,1,9])",
     "double_cb_fast": "RooDoubleCBFast::{}(m, dm, dw, a1, n1, a2, n2)",
     "rotated_cb": "RooCB::{}(m, dm, dw, a2, n1, angle[0.1,-1,1])",
     "gauss_exp": "GaussExp::{}(m, dm, gw[15,1,30], a1)",
@@ -53,25 +54,39 @@ def card(shapes: str, columns: str, lines: str = "") -> str:
     """`columns` are CHANNEL:PROCESS:RATE, with the processes "sig…" as signals."""
     rows = list(zip(*(each.split(":") for each in columns.split()), strict=True))
     names, channels = list(dict.fromkeys(rows[1])), list(dict.fromkeys(rows[0]))
-    numbers = [str(-names.index(each) if each.startswith("sig") else 1 + names.index(each)) for each in rows[1]]
-    sources = [f"shapes {each.replace(' w', f' {FILE} w', 1).replace(' v:', f' {FILE} v:', 1)}" for each in shapes.split("; ")]
+    numbers = [
+        str(-names.index(each) if each.startswith("sig") else 1 + names.index(each)) for each in rows[1]
+    ]
+    sources = [
+        f"shapes {each.replace(' w', f' {FILE} w', 1).replace(' v:', f' {FILE} v:', 1)}"
+        for each in shapes.split("; ")
+    ]
     observed = [str(7 if name == "count" else -1) for name in channels]
     table = [["bin", *channels], ["observation", *observed], ["bin", *rows[0]], ["process", *rows[1]]]
     table += [["process", *numbers], ["rate", *rows[2]]]
     return "\n".join(["imax *", "jmax *", "kmax *", *sources, *map(" ".join, table), *lines.split("; ")])
 
 
-BINNED, EVENTS = "data_obs * w:binned; * * w:$PROCESS w:$PROCESS_$SYSTEMATIC", "data_obs * w:events; * * w:$PROCESS"
+BINNED, EVENTS = (
+    "data_obs * w:binned; * * w:$PROCESS w:$PROCESS_$SYSTEMATIC",
+    "data_obs * w:events; * * w:$PROCESS",
+)
 COARSE = "data_obs * w:coarse; * * w:$PROCESS w:$PROCESS_$SYSTEMATIC"
-CARDS = {name: card(BINNED, f"a:sig:20 a:{name}:280") for name in (*CLASSES, *WITH_OFFSET, "bernstein_fast", "mod_z_polynomial", "spline_pdf")} | {
+CARDS = {
+    name: card(BINNED, f"a:sig:20 a:{name}:280")
+    for name in (*CLASSES, *WITH_OFFSET, "bernstein_fast", "mod_z_polynomial", "spline_pdf")
+} | {
     "rate lines": card(
         EVENTS,
         "a:sig:20 a:bkg:1 a:power:9",
-        "lumi lnN 1.1 - 0.9/1.2; flat lnU - - 1.3; side gmN 18 - - 0.5; cut trG 0.1 - -; bkg_norm flatParam; "
-        "k rateParam a power 1.1 [0,3]; kk rateParam a sig sqrt(@0*@1) k,shift; shift param 1 -0.1/+0.3 [0.5,2]",
+        "lumi lnN 1.1 - 0.9/1.2; flat lnU - - 1.3; side gmN 18 - - 0.5; cut trG 0.1 - -; "
+        "bkg_norm flatParam; k rateParam a power 1.1 [0,3]; "
+        "kk rateParam a sig sqrt(@0*@1) k,shift; shift param 1 -0.1/+0.3 [0.5,2]",
     ),
     "splines": card(BINNED, "a:sig_spline:1 a:sig_akima:1 a:bkg:1", "scale param 0 0.01; res lnN 1.05 - -"),
-    "renamed": card(EVENTS, "a:sig:20 a:bkg:1", "shift param 1 0.2; lumi lnN 1.1 -; nuisance edit rename shift jes"),
+    "renamed": card(
+        EVENTS, "a:sig:20 a:bkg:1", "shift param 1 0.2; lumi lnN 1.1 -; nuisance edit rename shift jes"
+    ),
     "imports": card(
         EVENTS,
         "a:sig:20 a:bkg:1",
@@ -101,7 +116,9 @@ CARDS = {name: card(BINNED, f"a:sig:20 a:{name}:280") for name in (*CLASSES, *WI
 
 def add(workspace, thing):
     KEPT.append(thing)
-    workspace.Import(thing, ROOT.RooFit.RecycleConflictNodes()) if thing.InheritsFrom("RooAbsArg") else workspace.Import(thing)
+    workspace.Import(thing, ROOT.RooFit.RecycleConflictNodes()) if thing.InheritsFrom(
+        "RooAbsArg"
+    ) else workspace.Import(thing)
     return workspace.obj(thing.GetName())
 
 
@@ -123,7 +140,9 @@ def workspaces():
         each.factory("Exponential::bkg(m, slope[-0.03,-1,0])")
         each.factory(f"Gaussian::line(m, place[{101 + 10 * width}], 2)")
         each.factory("bkg_norm[280,0,1000]")
-        histogram(each, "binned", [max(round(random.gauss(20 * math.exp(-0.06 * k), 2)), 1) for k in range(30)])
+        histogram(
+            each, "binned", [max(round(random.gauss(20 * math.exp(-0.06 * k), 2)), 1) for k in range(30)]
+        )
     v.factory("expr::ratio('@0/@1', top[1.2,0,3], bottom[1.1,1,3])")
     w.factory("ExtendPdf::extended(bkg, 5)")
     m = w["m"]
@@ -170,7 +189,13 @@ def workspaces():
     histogram(w, "sig_coarse", [1, 2, 9, 8, 1], EDGES)
     histogram(w, "steps_tiltUp", [99, 62, 40, 33, 60], EDGES)
     histogram(w, "steps_tiltDown", [85, 55, 38, 35, 66], EDGES)
-    bins = ["s0[90,0,200]", "s1[58,0,200]", "expr::s2('0.4*@0*@1', s0, tf[1,0,2])", "prod::s3(s1, tf, 0.6)", "s4[63]"]
+    bins = [
+        "s0[90,0,200]",
+        "s1[58,0,200]",
+        "expr::s2('0.4*@0*@1', s0, tf[1,0,2])",
+        "prod::s3(s1, tf, 0.6)",
+        "s4[63]",
+    ]
     bins = ROOT.RooArgList(*map(w.factory, bins))
     for name in ("steps", "other_steps"):
         add(w, ROOT.RooParametricHist(name, "", m, bins, like))
@@ -194,7 +219,9 @@ def minus_log_likelihood(parts, constraints):
     total = -sum(math.log(each.getVal()) for each in constraints)
     for pdf, data in parts:
         observables, pairs = pdf.getObservables(data), list(zip(pdf.coefList(), pdf.pdfList(), strict=True))
-        total += sum(c.getVal() + (p.getCorrection() if p.ClassName() == "RooMultiPdf" else 0) for c, p in pairs)
+        total += sum(
+            c.getVal() + (p.getCorrection() if p.ClassName() == "RooMultiPdf" else 0) for c, p in pairs
+        )
         for row in range(data.numEntries()):
             observables.assign(data.get(row))
             total -= data.weight() * math.log(sum(c.getVal() * p.getVal(observables) for c, p in pairs))
@@ -204,7 +231,9 @@ def minus_log_likelihood(parts, constraints):
 def reference(text):
     """The floating parameters with their ranges, and −ln L at some points."""
     addDatacardParserOptions(parser := OptionParser())
-    options = parser.parse_args(["-m", str(MASS), "--no-optimize-pdfs", "--optimize-simpdf-constraints=lhchcg"])[0]
+    options = parser.parse_args(
+        ["-m", str(MASS), "--no-optimize-pdfs", "--optimize-simpdf-constraints=lhchcg"]
+    )[0]
     options.fileName, options.removeMultiPdf = "card.txt", False
     parsed = parseCard(StringIO(text), options)
     KEPT.append(builder := ShapeBuilder(parsed, options))
@@ -213,7 +242,10 @@ def reference(text):
     builder.doModel()
     w, data = builder.out, builder.out.data("data_obs")
     parts = [
-        (w.pdf(f"pdf_bin{name}_nuis") or w.pdf(f"pdf_bin{name}"), data.reduce(ROOT.RooFit.Cut(f"CMS_channel=={k}")))
+        (
+            w.pdf(f"pdf_bin{name}_nuis") or w.pdf(f"pdf_bin{name}"),
+            data.reduce(ROOT.RooFit.Cut(f"CMS_channel=={k}")),
+        )
         for k, name in enumerate(parsed.bins)
     ]
     constraints = [w.pdf(f"{name}_Pdf") for name in dict.fromkeys(each[0] for each in parsed.systs)]
@@ -224,7 +256,9 @@ def reference(text):
     for number in range(5):
         for each, start in starts.items():
             step = each.getError() or 0.04 * abs(start) or 0.6
-            each.setVal(min(max(start + step * random.gauss(0, 1) * bool(number), each.getMin()), each.getMax()))
+            each.setVal(
+                min(max(start + step * random.gauss(0, 1) * bool(number), each.getMin()), each.getMax())
+            )
         values = {each.GetName(): each.getVal() for each in starts}
         for name in parsed.discretes:
             values[name] = number % w.cat(name).size()

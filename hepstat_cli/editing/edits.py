@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.editing.bin_factors import as_families
@@ -15,8 +16,9 @@ from hepstat_cli.editing.rename import (
     rename_channels,
     rename_parameters,
     rename_samples,
+    require_distinct,
 )
-from hepstat_cli.editing.select import Selection, select, select_systematics, systematics_of
+from hepstat_cli.editing.select import Selection, select, select_in_parts, select_systematics, systematics_of
 from hepstat_cli.editing.smooth import smooth
 from hepstat_cli.editing.variations import prune, symmetrise
 from hepstat_cli.editing.yields import scale_luminosity, with_yield_formulas
@@ -26,6 +28,7 @@ from hepstat_cli.likelihood.templates.build import build
 from hepstat_cli.likelihood.templates.declare import SampleCache
 from hepstat_cli.spec.config import Settings
 from hepstat_cli.spec.grid import SignalGrid
+from hepstat_cli.spec.joint import JointModel, Part
 from hepstat_cli.spec.model import ModelSpec
 from hepstat_cli.spec.parametric import ParametricModel
 from hepstat_cli.spec.workspace import Workspace
@@ -63,6 +66,9 @@ class ModelEdits(Struct, frozen=True):
             return self._on_grid(spec)
         if isinstance(spec, ParametricModel):
             spec = select(spec, self.channels, self.samples)
+        elif isinstance(spec, JointModel) and (self.channels, self.samples) != (Selection(), Selection()):
+            spec = select_in_parts(spec, self.channels, self.samples)
+            return replace(self, channels=Selection(), samples=Selection()).apply(spec)
         if (selection := self.systematics) != Selection():
             if isinstance(spec, ParametricModel):
                 measured = [
@@ -70,6 +76,8 @@ class ModelEdits(Struct, frozen=True):
                 ]
                 spec, selection = with_drops_apart(spec, selection, measured)
             spec = _with_systematics_fixed(spec, selection)
+        if isinstance(spec, JointModel):
+            return self._renamed_in_parts(spec)
         return self._renamed(spec) if isinstance(spec, ParametricModel) else spec
 
     def _on_grid(self, grid: SignalGrid) -> SignalGrid:
@@ -128,15 +136,36 @@ class ModelEdits(Struct, frozen=True):
         if not (self.new_channels or self.new_samples or self.new_parameters):
             return model
         model, new_parameters = renamed_in_places(model, self.new_parameters)
+        self._require_known([model], new_parameters)
+        return self._with_names(model, new_parameters)
+
+    def _renamed_in_parts(self, model: JointModel) -> JointModel:
+        if not (self.new_channels or self.new_samples or self.new_parameters):
+            return model
+        self._require_known(model.parts(), self.new_parameters)
+        config, names = model.config, self.new_parameters
+        edited: list[Part] = [self._with_names(each.with_config(config), names) for each in model.histfactory]
+        edited += [self._with_names(each.with_config(config), names) for each in model.parametric]
+        require_distinct((channel.name for each in edited for channel in each.channels), "channels")
+        return JointModel.of(edited[0].config, edited)
+
+    def _require_known(self, models: Sequence[Part], new_parameters: Mapping[str, str]) -> None:
+        parameters = (name for each in models for name in (*each.config.pois, *parameter_names(each)))
         for what, names, known in (
-            ("channel", self.new_channels, [channel.name for channel in model.channels]),
-            ("sample", self.new_samples, sample_names(model)),
-            ("parameter", new_parameters, dict.fromkeys([*model.config.pois, *parameter_names(model)])),
+            ("channel", self.new_channels, [channel.name for each in models for channel in each.channels]),
+            (
+                "sample",
+                self.new_samples,
+                dict.fromkeys(name for each in models for name in sample_names(each)),
+            ),
+            ("parameter", new_parameters, dict.fromkeys(parameters)),
         ):
             if unknown := [name for name in names if name not in known]:
                 raise UsageError(
                     f"there is no {what} {unknown[0]!r} to rename", f"the model has {listed(known)}"
                 )
+
+    def _with_names(self, model: Editable, new_parameters: Mapping[str, str]) -> Editable:
         model = rename_samples(rename_channels(model, self.new_channels), self.new_samples)
         if isinstance(model, Workspace):
             return rename_and_correlate(model, new_parameters)

@@ -28,7 +28,7 @@ def rename_parameters(model: parts.Editable, names: Mapping[str, str]) -> parts.
         settings = replace(each, name=new(each.name))
         if replace(parameters.setdefault(settings.name, settings), bounds=settings.bounds) != settings:
             raise UsageError(f"the parameters that would become {settings.name!r} have different settings")
-    _require_distinct(map(new, config.derived or {}), "derived quantities")
+    require_distinct(map(new, config.derived or {}), "derived quantities")
     derived = {new(name): Formula(text).renamed(names) for name, text in (config.derived or {}).items()}
     config = replace(config, parameters=list(parameters.values()), derived=derived or None)
     constraints = [replace(c, formula=Formula(c.formula).renamed(names)) for c in config.constraints or ()]
@@ -48,7 +48,7 @@ def _relabelled(model: parts.Editable, kind: Labelled, names: Mapping[str, str])
 def rename_channels(model: parts.Editable, names: Mapping[str, str]) -> parts.Editable:
     """With channels and their observations renamed."""
     edited = replace(model, channels=[replace(c, name=names.get(c.name, c.name)) for c in model.channels])
-    _require_distinct((each.name for each in edited.channels), "channels")
+    require_distinct((each.name for each in edited.channels), "channels")
     edited = _relabelled(edited, "channels", names)
     if not isinstance(edited, Workspace):
         return rename_parameters(edited, shifts) if (shifts := _shift_names(model, names)) else edited
@@ -74,13 +74,13 @@ def rename_samples(model: parts.Editable, names: Mapping[str, str]) -> parts.Edi
         model, lambda old: [replace(s, name=names.get(s.name, s.name)) for s in old]
     )
     for channel in model.channels:
-        _require_distinct(
+        require_distinct(
             (each.name for each in parts.samples_of(channel)), f"samples of channel {channel.name!r}"
         )
     return _relabelled(model, "samples", names)
 
 
-def _require_distinct(names: Iterable[str], what: str) -> None:
+def require_distinct(names: Iterable[str], what: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise UsageError(f"two {what} would be called {name!r}")

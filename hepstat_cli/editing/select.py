@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from hepstat_cli.editing import parts
 from hepstat_cli.errors import UsageError
 from hepstat_cli.spec.config import Config, Settings
+from hepstat_cli.spec.joint import JointModel, Part
 from hepstat_cli.spec.workspace import AdditiveError, BinErrors, HistoSys, Lumi, NormSys, Workspace
-from hepstat_cli.syntax.names import family_of, require_matching, require_samples
+from hepstat_cli.syntax.names import Place, family_of, require_matching, require_samples
 
 
 class Selection(Struct, frozen=True):
@@ -38,24 +39,40 @@ class Selection(Struct, frozen=True):
 
 def select(model: parts.Editable, channels: Selection, samples: Selection) -> parts.Editable:
     """With some channels and their data, and with some samples in each."""
-    gone = channels.dropped([channel.name for channel in model.channels], "channel")
-    places = parts.places_of(model)
+    edited = _without(model, *_left_out([model], channels, samples))
+    return parts.without_leftovers(model, edited) if isinstance(edited, Workspace) else edited
+
+
+def select_in_parts(model: JointModel, channels: Selection, samples: Selection) -> JointModel | Part:
+    """The same for a joint model. If one part is left, that is the model."""
+    gone = _left_out(model.parts(), channels, samples)
+    edited: list[Part] = [_without(each.with_config(model.config), *gone) for each in model.histfactory]
+    edited += [_without(each.with_config(model.config), *gone) for each in model.parametric]
+    first, *others = (each for each in edited if each.channels)
+    return JointModel.of(first.config, [first, *others]) if others else first
+
+
+def _left_out(models: Sequence[Part], channels: Selection, samples: Selection) -> tuple[set[str], set[Place]]:
+    names = [channel.name for model in models for channel in model.channels]
+    if len(gone := channels.dropped(names, "channel")) == len(set(names)):
+        raise UsageError("no channel would be left")
+    places = [place for model in models for place in parts.places_of(model)]
     kept, lost = (
         {p for text in texts for p in require_samples(text, places, "sample")}
         for texts in (samples.keep, samples.drop)
     )
-    edited = replace(model, channels=[channel for channel in model.channels if channel.name not in gone])
-    edited = parts.map_places(
-        edited, lambda at, each: None if at in lost or (kept and at not in kept) else each
-    )
-    if not edited.channels:
-        raise UsageError("no channel would be left")
+    return gone, lost | (set(places) - kept if kept else set())
+
+
+def _without(model: parts.Editable, channels: set[str], places: set[Place]) -> parts.Editable:
+    edited = replace(model, channels=[each for each in model.channels if each.name not in channels])
+    edited = parts.map_places(edited, lambda at, each: None if at in places else each)
     if empty := [channel.name for channel in edited.channels if not parts.samples_of(channel)]:
         raise UsageError(f"channel {empty[0]!r} would have no sample left", "drop the channel too")
     if not isinstance(edited, Workspace):
         return edited
-    edited = replace(edited, observations=[each for each in edited.observations if each.name not in gone])
-    return parts.without_leftovers(model, parts.carried_over(model, edited))
+    observations = [each for each in edited.observations if each.name not in channels]
+    return parts.carried_over(model, replace(edited, observations=observations))
 
 
 def systematics_of(workspace: Workspace) -> list[str]:

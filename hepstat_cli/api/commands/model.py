@@ -86,13 +86,12 @@ def edited(spec: ModelSpec, options: EditOptions) -> ModelSpec:
     """The model after the edits."""
     from hepstat_cli.editing.edits import ModelEdits
     from hepstat_cli.editing.select import Selection
-    from hepstat_cli.spec.parametric import ParametricModel
 
-    if isinstance(spec, ParametricModel):
-        refuse(options, EditOptions, "to a parametric model, which has no templates", but=SelectOptions)
-    elif not isinstance(spec, Workspace | SignalGrid):
-        reason = f"to a {kind_of(spec)} model; edit its parts before they are combined"
-        refuse(options, EditOptions, reason, but=("keep_syst", "drop_syst"))
+    if not isinstance(spec, Workspace | SignalGrid):
+        reason = (
+            "which has no templates" if kind_of(spec) == "parametric" else "not all of which is templates"
+        )
+        refuse(options, EditOptions, f"to a {kind_of(spec)} model, {reason}", but=SelectOptions)
     only_with(options, "scale_stat", "scale_lumi")
     binnings = list(parsed_by_name(options, "rebin", _binning).items())
     if all(way != "auto" for _, way in binnings):

@@ -144,7 +144,12 @@ class CardTranslation(Translation):
 
     def _claim(self, tops: Iterable[RooNode]) -> None:
         for node in in_dependency_order(each for each in tops if each not in self._claimed):
-            if node in self._claimed or node.is_pdf or node.name in self.columns or node.kind == "RooConstVar":
+            if (
+                node in self._claimed
+                or node.is_pdf
+                or node.name in self.columns
+                or node.kind == "RooConstVar"
+            ):
                 continue
             self._claimed.add(node)
             owner = self._owners.setdefault(name := self._name(node), node)
@@ -163,7 +168,9 @@ class CardTranslation(Translation):
         if variable.is_constant and is_constant and name not in self._of_card:
             self._names[variable] = f"{name}_{variable.value!r}"
             self._owners.setdefault(self._names[variable], variable)
-            message = "workspaces differ in a constant, and each keeps its value; Combine would take the first"
+            message = (
+                "workspaces differ in a constant, and each keeps its value; Combine would take the first"
+            )
         else:
             message = "a variable is defined twice, and not alike; as in Combine, the first definition holds"
         journal.warn("name-clash", message, name)

@@ -48,8 +48,9 @@ def test_the_likelihood_is_combines(card, name):
     assert {*np.array(parameters.names)[~parameters.fixed]} == {*case["names"]} - {"index"}
     x = np.array([parameters.start_at(dict(zip(case["names"], row, strict=False))) for row in table])
     ours = likelihood.nll(x, likelihood.observed)
-    # Combine keeps histograms in single precision.
-    np.testing.assert_allclose(ours - ours[0], table[:, -1] - table[0, -1], atol=2e-5, rtol=1e-6)
+    # Combine keeps histograms in single precision. Its means over bins are 3e-4 from their closed form.
+    tolerance = 4e-4 if name == "averaged over bins" else 2e-5
+    np.testing.assert_allclose(ours - ours[0], table[:, -1] - table[0, -1], atol=tolerance, rtol=1e-6)
     check_derivatives(likelihood, x[1], np.flatnonzero(~parameters.fixed & ~likelihood.idle(x[1])))
 
 
@@ -128,13 +129,13 @@ def test_a_mass_beyond_a_spline_is_refused(card):
     assert nll_at(card(text_of("splines")), MH=140) == np.inf
 
 
-def test_a_joint_card_goes_through_a_pipe_and_takes_edits(hepstat, card):
+@pytest.mark.parametrize("dropped", ["c", "[ac]", "count,b"])
+def test_edits_of_a_joint_card_equal_those_of_its_text(hepstat, card, dropped):
     shutil.copy(DATA / "cards.root", hepstat.folder)
-    name = hepstat.write("card.txt", text_of("three kinds of channel"))
-    stored = hepstat.save("model.json", "model", name, "--mass", MASS)
-    edited = hepstat("fit", stdin=hepstat("model", stored, "--drop-syst", "lumi", "--drop-channel", "c"))["fit"]
-    text = text_of("three kinds of channel").replace("lumi lnN 1.1 - 1.1 - 1.1 - 1.2 -", "")
-    plain = hepstat("model", hepstat.write("plain.txt", text), "--mass", MASS, "--drop-channel", "c")
-    plain = hepstat("fit", stdin=plain)["fit"]
-    assert edited["parameters"]["r"]["value"] == pytest.approx(plain["parameters"]["r"]["value"], abs=1e-5)
-    assert edited["parameters"]["r"]["error"] == pytest.approx(plain["parameters"]["r"]["error"], rel=1e-4)
+    text = text_of("three kinds of channel")
+    edits = ["--drop-syst", "lumi", "--drop-channel", dropped, "--rename-syst", "r=mu"]
+    edited = hepstat("fit", stdin=hepstat("model", hepstat.write("card.txt", text), "--mass", MASS, *edits))
+    plain = hepstat.write("plain.txt", text.replace("lumi lnN 1.1 - 1.1 - 1.1 - 1.2 -", ""))
+    masked = hepstat("fit", plain, "--mass", MASS, "--mask", dropped)
+    one, other = edited["fit"]["parameters"]["mu"], masked["fit"]["parameters"]["r"]
+    assert (one["value"], one["error"]) == pytest.approx((other["value"], other["error"]), rel=1e-4)
