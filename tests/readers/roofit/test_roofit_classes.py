@@ -19,8 +19,7 @@ from hepstat_cli.readers.root.objects import RootFile
 FOLDER = Path(__file__).parents[2] / "data" / "roofit"
 OF_ROOT = json.loads((FOLDER / "classes.json").read_text())
 # RooFit integrates a step numerically, leaves a spline unnormalised, and samples a convolution.
-# The kink of a formula may fall anywhere between the nodes of our integrals.
-TOLERANCES = {"cb_shape_of_function": 1e-4, "generic": 1e-4, "histogram_quadratic": 3e-3, "convolution": 3e-2}
+TOLERANCES = {"generic": 1e-4, "histogram_quadratic": 3e-3, "convolution": 3e-2}
 # One of each kind of term and shape that only workspaces make.
 SPECIAL = [
     "binned",
