@@ -1,21 +1,28 @@
 """hepstat sweights."""
 
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Annotated, Any
 
 from hepstat_cli.api.inputs.options import ReadingOptions, ShapeOptions, ignored
-from hepstat_cli.api.inputs.source import main_input, read_file
+from hepstat_cli.api.inputs.parameters import finished
+from hepstat_cli.api.inputs.source import is_roofit, main_input, read_file
 from hepstat_cli.api.jobs import MinimizerOptions
 from hepstat_cli.api.options.access import given, refuse, without
 from hepstat_cli.api.options.declare import Option, Text, section
 from hepstat_cli.api.registry import CommandOutput, Inputs
 from hepstat_cli.api.writing import on_terminal, output_file, require_writable
+from hepstat_cli.document import Document
 from hepstat_cli.errors import InputError, UsageError, in_option, listed, option
+from hepstat_cli.readers.files import InputFile
 from hepstat_cli.syntax.names import matching, require_matching
 
 if TYPE_CHECKING:
     from hepstat_cli.inference.fit.sweights import SWeights
     from hepstat_cli.numerics.arrays import Array, Index
     from hepstat_cli.readers.events.selection import EventColumns
+
+    # The model, the columns to write, and the place of each of their rows among the fitted events.
+    _Fitted = tuple[Document, dict[str, Any], Index | slice]
 
 
 @section("Output")
@@ -33,45 +40,57 @@ def run(inputs: Inputs, options: SweightsOptions) -> CommandOutput:
     Further columns carry the weights' own uncertainty, for a later fit with `weight`. To see the fit
     behind the weights, give the same options to hepstat fit.
     """
-    import numpy as np
-
     from hepstat_cli.fitting.best_fit import best_fit
     from hepstat_cli.inference.fit.report import warn_about
     from hepstat_cli.inference.fit.sweights import sweights_of
-    from hepstat_cli.readers.events.columns import all_columns
-    from hepstat_cli.readers.events.selection import open_events
     from hepstat_cli.report.events import events_as_csv, events_as_root
 
-    is_root = _writes_root(options)
-    refuse(
-        options,
-        ("bins", "asimov", "data", "mask", "unmask", "blind", "blind_above"),
-        "to sWeights, which are for the unbinned events of one input",
-    )
-    if not given(options, ShapeOptions) or not options["observable"]:
-        wanted = f"{option('observable')}, {option('signal_shape')} and {option('background_shape')}"
-        raise UsageError("sWeights come from a fit of shapes to events", f"give {wanted}")
-    file = main_input(inputs, options)
-    assert file is not None
-    document, events, patterns = (
-        read_file(file, without(options, "ignore")),
-        open_events(file),
-        ignored(options),
-    )
-    with in_option("ignore"):
-        require_matching(patterns, events.names(), "column")
-    rows, likelihood = _fitted_rows(events, options), document.likelihood()
+    is_root, reason = _writes_root(options), "to sWeights, which are for the unbinned events of one input"
+    refuse(options, ("bins", "asimov", "mask", "unmask", "blind", "blind_above"), reason)
+    file = main_input(inputs, options) if inputs or given(options, ShapeOptions) else None
+    if file and is_roofit(file, options):
+        document, columns, order = _from_workspace(file, options)
+    else:
+        refuse(options, "data", reason)
+        document, columns, order = _from_events(file, options, is_root)
+    likelihood = document.likelihood()
     best = best_fit(likelihood, likelihood.observed, minimizer=options["minimizer"])
     warn_about(best)
-    added, order = _columns(sweights_of(best)), np.argsort(rows)
-    columns: dict[str, Any] = all_columns(
-        file, rows[order], lambda name: not any(matching(each, [name]) for each in patterns), is_root
-    )
+    added = _columns(sweights_of(best))
     if taken := [name for name in added if name in columns]:
         advice = f"leave the old ones out with {option('ignore')}"
-        raise InputError(f"the events already have {listed(taken)}", advice, events.where)
+        raise InputError(f"the events already have {listed(taken)}", advice, document.origin)
     columns |= {name: values[order] for name, values in added.items()}
     return CommandOutput(None, (events_as_root if is_root else events_as_csv)(columns))
+
+
+def _from_events(file: InputFile | None, options: SweightsOptions, is_root: bool) -> "_Fitted":
+    import numpy as np
+
+    from hepstat_cli.readers.events.columns import all_columns
+    from hepstat_cli.readers.events.selection import open_events
+
+    if not file or not given(options, ShapeOptions) or not options["observable"]:
+        wanted = f"{option('observable')}, {option('signal_shape')} and {option('background_shape')}"
+        raise UsageError("sWeights come from a fit of shapes to events", f"give {wanted}")
+    document, events = read_file(file, without(options, "ignore")), open_events(file)
+    is_kept, rows = _column_filter(options, events.names()), _fitted_rows(events, options)
+    order = np.argsort(rows)
+    return document, all_columns(file, rows[order], is_kept, is_root), order
+
+
+def _from_workspace(file: InputFile, options: SweightsOptions) -> "_Fitted":
+    from hepstat_cli.api.inputs.roofit import read_stored_events
+
+    spec, columns = read_stored_events(file, reading := without(options, "ignore"))
+    is_kept, document = _column_filter(options, columns), Document(model=spec, origin=file.name)
+    return finished(document, reading), {k: each for k, each in columns.items() if is_kept(k)}, slice(None)
+
+
+def _column_filter(options: SweightsOptions, names: Collection[str]) -> Callable[[str], bool]:
+    with in_option("ignore"):
+        require_matching(patterns := ignored(options), names, "column")
+    return lambda name: not any(matching(each, [name]) for each in patterns)
 
 
 def _writes_root(options: SweightsOptions) -> bool:

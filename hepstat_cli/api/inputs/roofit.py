@@ -2,17 +2,21 @@
 
 from functools import partial
 
+import numpy as np
+
 from hepstat_cli.api.inputs import options as reading
 from hepstat_cli.api.inputs.options import ReadingOptions, allow_only
 from hepstat_cli.api.options.access import given, parsed_by_name, texts
-from hepstat_cli.errors import UsageError, listed, option
+from hepstat_cli.errors import InputError, UsageError, listed, option
+from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.files import InputFile, exists, open_input, split_object
 from hepstat_cli.readers.roofit.choice import Wishes
 from hepstat_cli.readers.roofit.graph import RooDataset, RooFitWorkspace
-from hepstat_cli.readers.roofit.model import read_model
+from hepstat_cli.readers.roofit.model import read_model, read_with_events
 from hepstat_cli.readers.roofit.stored import read_dataset, read_workspace, workspace_paths
 from hepstat_cli.readers.root.objects import RootFile
 from hepstat_cli.spec.model import ModelSpec
+from hepstat_cli.spec.parametric import EventData, ParametricModel
 from hepstat_cli.syntax.assignments import split_assignment
 
 
@@ -32,8 +36,26 @@ def read_stored_model(file: InputFile, options: ReadingOptions) -> ModelSpec:
 
 def read_workspace_model(workspace: RooFitWorkspace, options: ReadingOptions) -> ModelSpec:
     """The model in a workspace from any source."""
+    return read_model(workspace, _wishes(workspace, options))
+
+
+def read_stored_events(file: InputFile, options: ReadingOptions) -> tuple[ModelSpec, dict[str, Array]]:
+    """A model that is an extended fit to events alone, and all columns of those, channel after channel."""
+    workspace = stored_workspace(RootFile(file), file.object)
+    spec, fitted = read_with_events(workspace, _wishes(workspace, options))
+    channels = spec.channels if isinstance(spec, ParametricModel) and not spec.config.constraints else []
+    rows = [fitted[each.name] for each in channels if each.is_extended and isinstance(each.data, EventData)]
+    if not rows or len(rows) < len(channels) or any(each.weights is not None for each in rows):
+        cause = (
+            "sWeights need an extended fit to unweighted events, with constraints only on single parameters"
+        )
+        raise InputError(cause, place=workspace.place)
+    return spec, {name: np.concatenate([each.columns[name] for each in rows]) for name in rows[0].columns}
+
+
+def _wishes(workspace: RooFitWorkspace, options: ReadingOptions) -> Wishes:
     allow_only(options, (reading.RooFitOptions, "data", "conditional"), "to a RooFit workspace")
-    wishes = Wishes(
+    return Wishes(
         options["pdf"],
         _dataset(workspace, texts(options, "data")) if given(options, "data") else None,
         options["snapshot"],
@@ -41,7 +63,6 @@ def read_workspace_model(workspace: RooFitWorkspace, options: ReadingOptions) ->
         texts(options, "poi"),
         parsed_by_name(options, "class_formula", partial(split_assignment, form="CLASS=FORMULA")),
     )
-    return read_model(workspace, wishes)
 
 
 def _dataset(workspace: RooFitWorkspace, names: list[str]) -> str | RooDataset:

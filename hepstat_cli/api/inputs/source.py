@@ -69,7 +69,7 @@ def read_file(file: InputFile | None, options: ReadingOptions) -> Document:
         from hepstat_cli.api.inputs.response import read_response
 
         spec = read_response(file, options)
-    elif file and _is_roofit(file, options):
+    elif file and is_roofit(file, options):
         from hepstat_cli.api.inputs.roofit import read_stored_model
 
         spec = read_stored_model(file, options)
@@ -105,10 +105,18 @@ def has_typed_trials(options: reading.TrialOptions) -> bool:
     return "trials" in options and starts_as_number(str(options["trials"]))
 
 
-def _is_roofit(file: InputFile, options: ReadingOptions) -> bool:
+def is_roofit(file: InputFile, options: ReadingOptions) -> bool:
     """Whether a ROOT file's model is a workspace, and not one that options build from its other objects."""
-    building = (reading.SampleOptions, reading.TrialOptions, reading.ShapeOptions, reading.EventOptions)
-    if file.kind != "root" or given(options, building, but=("data", "conditional")):
+    building = (
+        "signal",
+        "background",
+        "trials",
+        "observable",
+        "signal_shape",
+        "background_shape",
+        "function",
+    )
+    if file.kind != "root" or given(options, building):
         return False
     from hepstat_cli.readers.root.objects import RootFile
 

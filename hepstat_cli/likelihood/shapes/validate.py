@@ -30,6 +30,8 @@ MOST_CORRELATED = 5000
 MOST_SHIFTED = 2000
 # With less of its area than this outside the gaps, a signal's yield would count only its far tails.
 _LEAST_SEEN = 1e-3
+# In standard deviations.
+_NOTABLE_BIAS = 0.3
 
 
 def checked_windows(data: ChannelData, blinded: Gaps | None = None) -> Windows:
@@ -75,7 +77,7 @@ def check_densities(binned: Likelihood, skipping: Mask) -> None:
 
 
 def check_centres(model: Likelihood) -> None:
-    """Warn if taking shapes at the centres of bins can move a result by more than its error."""
+    """Warn if taking shapes at the centres of bins can move a result by a notable share of its error."""
     x = model.parameters.start[None]
     for term in model.terms:
         if isinstance(term, CountTerm) and term.at_centres:
@@ -83,7 +85,7 @@ def check_centres(model: Likelihood) -> None:
             rough, exact = (each.expected(x)[0] for each in (term, integrated))
             # The saved yields may be far from the data.
             scale = min(term.observed[0].sum() / (exact.sum() or 1.0), 1.0)
-            if scale * (np.square(rough - exact) / np.maximum(exact, 1.0)).sum() > 1:
+            if scale * (np.square(rough - exact) / np.maximum(exact, 1.0)).sum() > _NOTABLE_BIAS**2:
                 message = "the bins are too wide to take shapes at their centres, as RooFit does"
                 journal.warn("wide-bins", f"{message}; {option('integrate_bins')} avoids the bias", term.name)
 

@@ -31,7 +31,7 @@ def constraints_in(top: RooNode, t: Translation) -> list[RooNode]:
     return [each for each in dict.fromkeys(factors) if not t.uses(each) and class_of(each) != "RooProdPdf"]
 
 
-class Constraints:
+class Auxiliaries:
     """Adds constraints to a translation. Those that are measurements of their own end in the lists."""
 
     def __init__(self, t: Translation, in_templates: Collection[str] = ()) -> None:
@@ -129,7 +129,7 @@ def check_count_range(pdf: RooNode, count: float) -> None:
         journal.warn("unlike-roofit", message, repr(pdf))
 
 
-def _gaussian(into: Constraints, pdf: RooNode) -> bool:
+def _gaussian(into: Auxiliaries, pdf: RooNode) -> bool:
     t, members = into.t, pdf.members
     widths = [members[key] for key in ("sigma", "sigmaL", "sigmaR") if key in members]
     if not all(map(t.is_constant, widths)):
@@ -145,7 +145,7 @@ def _gaussian(into: Constraints, pdf: RooNode) -> bool:
     return into.normal(t.text(constrained), centre, above, below)
 
 
-def _log_normal(into: Constraints, pdf: RooNode) -> bool:
+def _log_normal(into: Auxiliaries, pdf: RooNode) -> bool:
     """A Gaussian in the logarithm. If x is the parameter, the density's 1/x moves its centre."""
     t, members = into.t, pdf.members
     if not t.is_constant(members["k"]) or not (sides := into.sides(members["x"], members["m0"])):
@@ -160,7 +160,7 @@ def _log_normal(into: Constraints, pdf: RooNode) -> bool:
     return into.normal(x if is_of_x else mean, centre, sigma)
 
 
-def _poisson(into: Constraints, pdf: RooNode) -> bool:
+def _poisson(into: Auxiliaries, pdf: RooNode) -> bool:
     t, members = into.t, pdf.members
     if not t.is_constant(members["x"]):
         return False
@@ -172,7 +172,7 @@ def _poisson(into: Constraints, pdf: RooNode) -> bool:
     return into.poisson(pdf, count if members.get("_noRounding") else math.floor(count), mean)
 
 
-def _gamma(into: Constraints, pdf: RooNode) -> bool:
+def _gamma(into: Auxiliaries, pdf: RooNode) -> bool:
     """As a function of x, it is Poisson(gamma − 1 | (x − mu)/beta)."""
     t, members = into.t, pdf.members
     if (
@@ -184,7 +184,7 @@ def _gamma(into: Constraints, pdf: RooNode) -> bool:
     return into.poisson(pdf, gamma - 1, f"({t.text(members['x'])} - {number(mu)}) / {number(beta)}")
 
 
-def _multivariate_gauss(into: Constraints, pdf: RooNode) -> bool:
+def _multivariate_gauss(into: Auxiliaries, pdf: RooNode) -> bool:
     t, text_of = into.t, dict[RooNode, str]()
     for x, mean in zip(pdf.members["_x"], pdf.members["_mu"], strict=True):
         text_of |= {x: t.text(x), mean: t.text(mean)}
@@ -193,7 +193,7 @@ def _multivariate_gauss(into: Constraints, pdf: RooNode) -> bool:
     return all(into.normal(each, 0.0, 1.0) for each in whitened(pdf, t, text_of.__getitem__))
 
 
-_RULES: dict[str, Callable[[Constraints, RooNode], bool]] = {
+_RULES: dict[str, Callable[[Auxiliaries, RooNode], bool]] = {
     "RooGaussian": _gaussian,
     "RooBifurGauss": _gaussian,
     "RooLognormal": _log_normal,

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from hepstat_cli.readers.roofit.constraints import FAR, Constraints, check_count_range
+from hepstat_cli.readers.roofit.constraints import FAR, Auxiliaries, check_count_range
 from hepstat_cli.readers.roofit.functions import covariance_root
 from hepstat_cli.readers.roofit.graph import RooDataset, RooNode, RooVariable
 from hepstat_cli.readers.roofit.pdfs import factors_of, is_extended
@@ -20,7 +20,7 @@ _MOST_SAMPLES, _FEW_SAMPLES = 50, 4
 
 def single_measurements(
     pdf: RooNode, t: Translation, over: Observables, data: RooDataset, prefix: str, pois: Collection[str]
-) -> Constraints | None:
+) -> Auxiliaries | None:
     """The channels of a pdf whose factors are Poisson counts, and in one row of data any others too."""
     factors = [each for each, _ in factors_of(pdf, t) if t.uses(each) & over.keys()]
     counts = [each for each in factors if _counted_in(each, t)]
@@ -33,7 +33,7 @@ def single_measurements(
         return None
     # What one row has measured is to the other factors what a global observable is to a constraint.
     values = {name: float(data.columns[name][0]) for name in over} if is_one_row else {}
-    found = Constraints(t.with_data((), {**t.constants, **values}))
+    found = Auxiliaries(t.with_data((), {**t.constants, **values}))
     found.counts += [
         _counting_channel(prefix + each.members["x"].name, each, t, data, pois) for each in counts
     ]
@@ -48,7 +48,7 @@ def single_measurements(
     return found
 
 
-def _points(name: str, pdf: RooNode, found: Constraints, pois: Collection[str]) -> ParametricChannel | None:
+def _points(name: str, pdf: RooNode, found: Auxiliaries, pois: Collection[str]) -> ParametricChannel | None:
     """Gaussian measurements of known covariance, each in a bin of its own."""
     t, members = found.t, pdf.members
     if class_of(pdf) == "RooMultiVarGaussian":

@@ -33,7 +33,7 @@ def channel_data(
         if each.binning.ends or not 0 < each.high - each.low < math.inf:
             fault = "a range that depends on other variables" if each.binning.ends else "no finite range"
             raise InputError(f"the observable {name!r} has {fault}")
-    data = _in_ranges(data, over)
+    data = in_ranges(data, over)
     if not conditions and (edges := _bins_of(data, over)):
         return _counts(data, edges)
     columns, weights = data.columns, data.weights
@@ -45,7 +45,8 @@ def channel_data(
     return EventData(observables, own, conditions={name: stored[name] for name in conditions})
 
 
-def _in_ranges(data: RooDataset, over: Observables) -> RooDataset:
+def in_ranges(data: RooDataset, over: Observables) -> RooDataset:
+    """The rows within the observables' ranges."""
     if not all(np.isfinite(data.columns[name]).all() for name in over):
         raise InputError(f"{data!r} holds a value that is not finite")
     kept = np.all([(data.columns[k] >= v.low) & (data.columns[k] <= v.high) for k, v in over.items()], axis=0)

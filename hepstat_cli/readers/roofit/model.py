@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from hepstat_cli.errors import InputError, UsageError, listed, located, option
 from hepstat_cli.readers.roofit.choice import Wishes, chosen_config, chosen_data
 from hepstat_cli.readers.roofit.components import components_of, without_constraints
-from hepstat_cli.readers.roofit.constraints import Constraints, constraints_in
+from hepstat_cli.readers.roofit.constraints import Auxiliaries, constraints_in
 from hepstat_cli.readers.roofit.counting import single_measurements
-from hepstat_cli.readers.roofit.datasets import channel_data, rows_of, titles_of
+from hepstat_cli.readers.roofit.datasets import channel_data, in_ranges, rows_of, titles_of
 from hepstat_cli.readers.roofit.functions import name_in
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
@@ -54,14 +54,21 @@ from hepstat_cli.syntax.formula import quoted
 
 def read_model(workspace: RooFitWorkspace, wishes: Wishes) -> ModelSpec:
     """Templates, shapes or both, as the workspace has them."""
+    return read_with_events(workspace, wishes)[0]
+
+
+def read_with_events(workspace: RooFitWorkspace, wishes: Wishes) -> tuple[ModelSpec, dict[str, RooDataset]]:
+    """The model, and by channel of shapes the rows of the dataset that it fits."""
     config = chosen_config(workspace, wishes.pdf)
     pdf = workspace.nodes[config.pdf or ""]
     with located(workspace.place), well_formed(), np.errstate(all="ignore"):
         nodes = in_dependency_order([pdf])
         if made := next(filter(is_from_text2workspace, nodes), None):
             raise unknown(made)
-        data = chosen_data(workspace, pdf, config, wishes.data)
-        return _Builder(workspace, config, data, wishes, nodes).built(pdf)
+        assembly = _Assembly(
+            workspace, config, chosen_data(workspace, pdf, config, wishes.data), wishes, nodes
+        )
+        return assembly.built(pdf), assembly.fitted
 
 
 @contextmanager
@@ -74,7 +81,7 @@ def well_formed() -> Iterator[None]:
         raise InputError(cause, "the workspace is damaged, or from a version that cannot be read") from None
 
 
-class _Builder:
+class _Assembly:
     def __init__(
         self,
         workspace: RooFitWorkspace,
@@ -102,6 +109,7 @@ class _Builder:
         self.conditional = {*config.conditional_observables, *wishes.conditional}
         self.t = Translation(RULES, data.columns.keys(), constants, snapshot, wishes.formulas)
         self.shapes: list[ParametricChannel] = []
+        self.fitted: dict[str, RooDataset] = {}
         self.titles: dict[str, str] = {}
         self.templates: list[tuple[Channel, Observation | None]] = []
         # The parameters of HistFactory's channels.
@@ -114,7 +122,7 @@ class _Builder:
         for name, own, rows in self._channels(pdf):
             with located(f"channel {name!r}" if name != ONLY_CHANNEL else ""):
                 self._add_channel(name, own, rows)
-        constraints = Constraints(t, self.in_histfactory)
+        constraints = Auxiliaries(t, self.in_histfactory)
         external = [self.workspace.nodes[name] for name in self.config.external_constraints]
         constraints.add_connected([*constraints_in(pdf, t), *external], self._used())
         self.templates += constraints.counts
@@ -189,13 +197,10 @@ class _Builder:
                 pdf, f"it has more than the limit of {MOST_OBSERVABLES} observables: {listed(over)}"
             )
         self.titles |= titles_of(name, over)
+        self.fitted[name] = data = in_ranges(data, over)
         own = channel_data(data, over, [each for each in data.columns if each in t.uses(pdf) - over.keys()])
-        inside = np.all(
-            [(data.columns[k] >= v.low) & (data.columns[k] <= v.high) for k, v in over.items()], axis=0
-        )
-        observed = data.total if inside.all() else rows_of(data, inside).total
-        if observed or is_extended(pdf):
-            components = components_of(pdf, t, over, observed)
+        if data.total or is_extended(pdf):
+            components = components_of(pdf, t, over, data.total)
             self.shapes.append(ParametricChannel(name, components, own, is_extended=is_extended(pdf)))
         elif name == ONLY_CHANNEL:
             raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")

@@ -255,6 +255,8 @@ class Translation:
 
     def _from_user(self, node: RooNode, text: str) -> str:
         """In the names of its members, with or without underscores, or in those of its servers."""
+        # A mistake is shown as it was typed.
+        parsed(text)
         named: dict[str, RooNode | float] = {each.name: each for each in node.servers()}
         for key, member in node.members.items():
             entries = (

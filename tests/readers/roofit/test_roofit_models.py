@@ -1,5 +1,6 @@
 """Choosing a model from a workspace, what is refused, and graphs that are deep or widely shared."""
 
+import csv
 import math
 from pathlib import Path
 
@@ -230,6 +231,16 @@ def test_integrated_bins_fit_their_own_asimov_data(hepstat):
     found = {name: each["value"] for name, each in fit["parameters"].items()}
     assert found == pytest.approx({"ns": 25, "nb": 35, "m": 5, "s": 1, "c": -0.2}, rel=1e-3)
     assert "does not apply" in hepstat.refusal("fit", f"{CLASSES}:yields", "--integrate-bins", status=2)
+
+
+def test_sweights_of_a_workspace_add_up_to_its_yields(hepstat):
+    source = f"{CLASSES}:conditional_factor"
+    rows = list(csv.DictReader(hepstat.text("sweights", source).splitlines()))
+    fitted = hepstat("fit", source)["fit"]["parameters"]
+    assert len(rows) == 60
+    assert {"x", "y"} <= rows[0].keys()
+    assert sum(float(each["both_weight"]) for each in rows) == pytest.approx(fitted["ns"]["value"], rel=1e-4)
+    assert "extended fit" in hepstat.refusal("sweights", f"{CLASSES}:gaussian")
 
 
 def test_a_file_of_several_workspaces_lists_them(hepstat):
