@@ -75,6 +75,25 @@ void lifetime(const char *name) {
    fclose(out);
 }
 """
+_ROOFIT_WORKSPACE = """
+void workspace(int count, bool writes) {
+   TString name = Form("workspace%d.root", count);
+   if (writes) {
+      RooWorkspace w("w");
+      w.factory("CBShape::peak(m[100,160], mean[125,120,130], sigma[2,0.5,5], 1.5, 3)");
+      w.factory("Exponential::tail(m, slope[-0.03,-1,0])");
+      w.factory(Form("SUM::pdf(s[%g,0,1e7] * peak, b[%g,0,1e7] * tail)", 0.1 * count, 0.9 * count));
+      w.import(*w.pdf("pdf")->generate(*w.var("m"), count), RooFit::Rename("data"));
+      w.writeToFile(name);
+      return;
+   }
+   auto w = TFile::Open(name)->Get<RooWorkspace>("w");
+   w->pdf("pdf")->fitTo(*w->data("data"), RooFit::PrintLevel(-1), RooFit::Offset(true));
+   FILE *out = fopen("peer.txt", "w");
+   fprintf(out, "%.10g", w->var("s")->getVal());
+   fclose(out);
+}
+"""
 _IMINUIT = """
 import sys
 import numpy as np
@@ -111,6 +130,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield from _two_observables(bench)
     yield from _resolution_each(bench)
     yield from _binned(bench)
+    yield from _workspace(bench)
 
 
 def _masses(bench: Bench, count: int) -> np.ndarray:
@@ -226,3 +246,17 @@ def _binned(bench: Bench) -> Iterator[Row]:
             yield bench.versus_startup(job, ours)
     yield bench.versus_startup("χ² fit, 600 bins", f"hepstat fit 600.csv {_FLOATING} --least-squares")
     yield bench.versus_startup("binned limit, 60 bins", f"hepstat limit 60.csv {_FIXED}")
+
+
+def _workspace(bench: Bench) -> Iterator[Row]:
+    """ROOT writes the workspaces, so these rows need it."""
+    bench.write("workspace.C", _ROOFIT_WORKSPACE)
+    for count in (100_000, 1_000_000):
+        if not (macro := bench.with_root(f"root -l -b -q 'workspace.C({count}, true)'")):
+            return
+        bench.run(macro)
+        peer = bench.with_root(f"root -l -b -q 'workspace.C({count}, false)'")
+        job = f"fit of a RooFit workspace of {count:,} events"
+        yield _beside(
+            bench, job, f"hepstat fit workspace{count}.root", "RooFit", peer or "", faster=2, parameter="s"
+        )

@@ -26,9 +26,11 @@ FAR = 4.0 - 1e-6
 
 def constraints_in(top: RooNode, t: Translation) -> list[RooNode]:
     """Wherever they are in the graph, each once."""
-    products = [node for node in in_dependency_order([top]) if class_of(node) == "RooProdPdf"]
+    products = [
+        each for each in in_dependency_order([top]) if class_of(each) == "RooProdPdf" and t.uses(each)
+    ]
     factors = (each for product in products for each in product.members["_pdfList"])
-    return [each for each in dict.fromkeys(factors) if not t.uses(each) and class_of(each) != "RooProdPdf"]
+    return [each for each in dict.fromkeys(factors) if not t.uses(each)]
 
 
 class Auxiliaries:
