@@ -7,7 +7,7 @@ import numpy as np
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.likelihood.bin_means import BinMeans
-from hepstat_cli.likelihood.formula_groups import Group, grouped
+from hepstat_cli.likelihood.formula_groups import QuantityGroup, grouped
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.dual import Dual
 from hepstat_cli.spec.workspace import BIN_POSITION
@@ -24,7 +24,7 @@ class Derived:
         self.size = size
         self.formulas: dict[str, Formula] = {}
         self.positional: dict[str, Formula] = {}
-        self._in_bins: list[Group] = []
+        self._in_bins: list[QuantityGroup] = []
         self.inputs: dict[str, int] = {}
         # The parameters that each quantity depends on.
         self.behind: dict[str, set[str]] = {}
@@ -54,7 +54,7 @@ class Derived:
         return first
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[QuantityGroup]:
         """The quantities, in the groups that are computed together."""
         entries = self.inputs | {name: self.size + k for k, name in enumerate(self.formulas)}
         return grouped(self.formulas, entries) + self._in_bins
@@ -90,7 +90,7 @@ class Derived:
 class _Pattern:
     """A cell for the slope of each entry in each parameter behind it. Cell 0 is a parameter's own, 1."""
 
-    def __init__(self, behind: dict[int, list[int]], groups: list[Group], size: int) -> None:
+    def __init__(self, behind: dict[int, list[int]], groups: list[QuantityGroup], size: int) -> None:
         self.cells: dict[int, dict[int, int]] = {}
         self.count = 1
         for entry, numbers in behind.items():

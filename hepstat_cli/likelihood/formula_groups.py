@@ -17,7 +17,7 @@ from hepstat_cli.syntax.formula import Formula
 _DECIMAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?![\w.])")
 
 
-class Group(Protocol):
+class QuantityGroup(Protocol):
     """Q quantities with K arguments each. All are entries of the extended parameter vector."""
 
     entries: Index  # (Q,)
@@ -44,7 +44,7 @@ class FormulaGroup:
         return Dual.of(self.formula(values))
 
 
-def grouped(formulas: Mapping[str, Formula], entries: Mapping[str, int]) -> list[Group]:
+def grouped(formulas: Mapping[str, Formula], entries: Mapping[str, int]) -> list[QuantityGroup]:
     """The formulas, each listed after those that it uses, as groups in such an order too."""
     levels: dict[str, int] = {}
     members: dict[tuple[int, str], list[tuple[str, list[float]]]] = {}
@@ -52,7 +52,7 @@ def grouped(formulas: Mapping[str, Formula], entries: Mapping[str, int]) -> list
         levels[name] = 1 + max((levels.get(used, 0) for used in formula.names), default=0)
         text, numbers = _skeleton(formula) or (f"only {name}", [])
         members.setdefault((levels[name], text), []).append((name, numbers))
-    groups: list[Group] = []
+    groups: list[QuantityGroup] = []
     for (_, text), found in sorted(members.items(), key=lambda item: item[0][0]):
         names, constants = [name for name, _ in found], np.array([own for _, own in found]).T
         arguments = np.array([[entries[used] for used in formulas[name].names] for name in names], np.intp).T

@@ -65,7 +65,8 @@ def template_channel(
         terms = list(_products(pdf, bins))
         names = _distinct([_sample_name(label, [channel_name(pdf), name]) for label, _ in terms])
         samples = [
-            _Sample(bins, name_of).built(own, factors) for own, (_, factors) in zip(names, terms, strict=True)
+            _FactorSorter(bins, name_of).built(own, factors)
+            for own, (_, factors) in zip(names, terms, strict=True)
         ]
         edges = next(iter(bins.edges.values())).tolist() if len(bins.edges) == 1 else None
         observation = spec.Observation(name, bins.counts(data).tolist()) if data else None
@@ -130,7 +131,7 @@ def _distinct(names: list[str]) -> list[str]:
     return [name if counts[name] == 1 else f"{name} ({number + 1})" for number, name in enumerate(names)]
 
 
-class _Sample:
+class _FactorSorter:
     """Sorts the factors of one product into a template and its modifiers."""
 
     def __init__(self, bins: Bins, name_of: NameOf) -> None:

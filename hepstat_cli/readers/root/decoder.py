@@ -24,7 +24,7 @@ from hepstat_cli.readers.root.buffer import (
 )
 from hepstat_cli.readers.root.common_classes import common_elements
 from hepstat_cli.readers.root.container import Container, DamageError, Key
-from hepstat_cli.readers.root.streamers import STREAMERS, VERSIONS, Step, lacks_length
+from hepstat_cli.readers.root.streamers import STREAMERS, VERSIONS, Streamer, lacks_length
 
 Reader = Callable[[Buffer, int], tuple[Any, int]]
 
@@ -62,7 +62,7 @@ class Decoder:
         self._container = container
         # The streamer infos of each class, by version and by checksum.
         self._infos: dict[str, dict[int, Stored]] = {}
-        self._plans: dict[tuple[str, int], list[Step]] = {}
+        self._plans: dict[tuple[str, int], list[Streamer]] = {}
         self._streamers, self._readers = dict(STREAMERS), dict[str, Reader]()
         self._bases: dict[str, tuple[str, ...]] = {}
         if key := container.layouts_key():
@@ -122,10 +122,10 @@ class Decoder:
             return common
         raise DamageError(f"the file does not describe version {version} of {kind[:50]}")
 
-    def _plan(self, kind: str, version: int) -> list[Step]:
+    def _plan(self, kind: str, version: int) -> list[Streamer]:
         if old := VERSIONS.get((kind, version)):
             return [old]
-        steps: list[Step] = []
+        steps: list[Streamer] = []
         for are_numbers, run in groupby(self._members_of(kind, version), _is_number):
             if are_numbers:
                 steps.append(_numbers(list(run)))
@@ -137,7 +137,7 @@ class Decoder:
                 steps.append(step)
         return steps
 
-    def _step(self, element: Stored) -> Step | None:
+    def _step(self, element: Stored) -> Streamer | None:
         name, code = element.name, element["code"]
         if element.kind == "TStreamerBase":
             if _has_no_data(base := class_name(name)):
@@ -295,7 +295,7 @@ def _dtype(code: int) -> np.dtype[Any]:
     return np.dtype(f">{_NUMBERS[code]}")
 
 
-def _numbers(elements: list[Stored]) -> Step:
+def _numbers(elements: list[Stored]) -> Streamer:
     names = [each.name for each in elements]
     layout = struct.Struct(">" + "".join(_NUMBERS[each["code"]] for each in elements))
     unpack, size = layout.unpack_from, layout.size

@@ -13,7 +13,7 @@ import numpy as np
 from hepstat_cli.readers.root.buffer import Buffer, Members, word_at, wrong_length
 from hepstat_cli.readers.root.container import DamageError, key_at
 
-Step = Callable[[Buffer, int, Members], int]
+Streamer = Callable[[Buffer, int, Members], int]
 
 # TObject::kIsReferenced, after which the number of a process follows.
 _IS_REFERENCED = 0x10
@@ -150,7 +150,7 @@ def _old_category(is_pointer: bool, buffer: Buffer, at: int, members: Members) -
     return _shared_properties("RooCategorySharedProperties", is_pointer, buffer, at, members)
 
 
-def _abstract_binning(base: Step, buffer: Buffer, at: int, members: Members) -> int:
+def _abstract_binning(base: Streamer, buffer: Buffer, at: int, members: Members) -> int:
     return buffer.end_of(base(buffer, at, members))
 
 
@@ -163,7 +163,7 @@ def _first_binning(buffer: Buffer, at: int, members: Members) -> int:
 
 
 # Whole objects.
-STREAMERS: dict[str, Step] = {
+STREAMERS: dict[str, Streamer] = {
     "TObject": _object,
     "TNamed": _named,
     "TString": _string,
@@ -190,7 +190,7 @@ STREAMERS |= {
 STREAMERS["TStreamerObjectAnyPointer"] = STREAMERS["TStreamerObjectAny"]
 
 # What follows the frame in some versions. The others obey their streamer infos.
-VERSIONS: dict[tuple[str, int], Step] = {
+VERSIONS: dict[tuple[str, int], Streamer] = {
     ("RooCategory", 1): partial(_old_category, True),
     ("RooCategory", 2): partial(_old_category, False),
     ("RooAbsBinning", 1): partial(_abstract_binning, _object),

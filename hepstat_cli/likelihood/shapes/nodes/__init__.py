@@ -53,9 +53,9 @@ def make_node(shape: Shape, windows: Windows, depth: int = 0) -> ShapeNode:
 
         return ConditionalProduct(shape, windows, lambda part, within: make_node(part, within, depth + 1))
     if shape.kind in ("morph", "log_morph"):
-        from hepstat_cli.likelihood.shapes.nodes.morph import Morph
+        from hepstat_cli.likelihood.shapes.nodes.morph import MorphedSum
 
-        return Morph(shape, windows, lambda part, within: make_node(part, within, depth + 1))
+        return MorphedSum(shape, windows, lambda part, within: make_node(part, within, depth + 1))
     if shape.kind == "envelope":
         from hepstat_cli.likelihood.shapes.nodes.envelope import EnvelopeShape
 

@@ -14,7 +14,7 @@ from hepstat_cli.numerics.dual import select, value_of
 from hepstat_cli.spec.parametric import Shape
 
 
-class Morph(Sum):
+class MorphedSum(Sum):
     """f + Σ wₖ·(fₖ − f), cut off at zero, where f is the last part. Each part is normalised first.
 
     A "log_morph" is f·Π (fₖ/f)^wₖ, in which a ratio counts as 1 unless both its sides are positive.

@@ -13,11 +13,11 @@ from hepstat_cli.readers.roofit.graph import (
     RooVariable,
     in_dependency_order,
 )
-from hepstat_cli.readers.roofit.hs3.entry import Entry
-from hepstat_cli.readers.roofit.hs3.scope import Scope, binning_of
+from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
+from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, binning_of
 
 
-def dataset(entry: Entry, scope: Scope) -> RooDataset:
+def dataset(entry: Hs3Entry, scope: Hs3Scope) -> RooDataset:
     """Binned or unbinned data, or a point with an axis."""
     kind, axes = entry["type"].text(), entry["axes"].items()
     for key in ("uncertainty", "entries_uncertainties"):

@@ -10,7 +10,7 @@ from hepstat_cli.errors import InputError
 from hepstat_cli.numerics.arrays import Array
 
 
-class Entry:
+class Hs3Entry:
     """A JSON value, at a path such as `distributions[2].samples[0]`. A key that is null is absent."""
 
     def __init__(self, value: Any, path: str = "") -> None:
@@ -23,18 +23,18 @@ class Entry:
     def __contains__(self, key: str) -> bool:
         return (self.value if type(self.value) is dict else self._of(dict, "an object")).get(key) is not None
 
-    def __getitem__(self, key: str) -> "Entry":
+    def __getitem__(self, key: str) -> "Hs3Entry":
         if key not in self:
             raise self.fault(f"{key!r} is missing")
-        return Entry(self.value[key], self._path_of(key))
+        return Hs3Entry(self.value[key], self._path_of(key))
 
-    def get(self, key: str, default: Any = None) -> "Entry":
+    def get(self, key: str, default: Any = None) -> "Hs3Entry":
         """A key's value, or else the default."""
         if key in self:
-            return Entry(self.value[key], self._path_of(key))
-        return default if isinstance(default, Entry) else Entry(default, self._path_of(key))
+            return Hs3Entry(self.value[key], self._path_of(key))
+        return default if isinstance(default, Hs3Entry) else Hs3Entry(default, self._path_of(key))
 
-    def first(self, *keys: str) -> "Entry":
+    def first(self, *keys: str) -> "Hs3Entry":
         """The value under the first of a key's spellings that is there."""
         return self[next((key for key in keys if key in self), keys[0])]
 
@@ -42,17 +42,17 @@ class Entry:
         """The keys of an object."""
         return list(self._of(dict, "an object"))
 
-    def items(self, count: int | None = None) -> list["Entry"]:
+    def items(self, count: int | None = None) -> list["Hs3Entry"]:
         """The items of a list."""
-        return [Entry(each, f"{self.path}[{number}]") for number, each in enumerate(self._list(count))]
+        return [Hs3Entry(each, f"{self.path}[{number}]") for number, each in enumerate(self._list(count))]
 
-    def each(self, key: str) -> list["Entry"]:
+    def each(self, key: str) -> list["Hs3Entry"]:
         """The items of a list that may be absent."""
         return self.get(key, []).items()
 
-    def by_name(self, key: str) -> dict[str, "Entry"]:
+    def by_name(self, key: str) -> dict[str, "Hs3Entry"]:
         """The objects in a list, by their names."""
-        found: dict[str, Entry] = {}
+        found: dict[str, Hs3Entry] = {}
         for each in self.each(key):
             if (other := found.setdefault(each.name, each)).value != each.value:
                 raise each.fault(f"{other.path} has the name {each.name!r} too")
@@ -103,7 +103,9 @@ class Entry:
         values = self._list(None)
         if all(type(row) is list and len(row) == width for row in values):
             try:
-                return Entry([each for row in values for each in row]).numbers().reshape(len(values), width)
+                return (
+                    Hs3Entry([each for row in values for each in row]).numbers().reshape(len(values), width)
+                )
             except InputError:
                 pass  # Row by row, the fault gets its place.
         return np.array([each.numbers(width) for each in self.items()])

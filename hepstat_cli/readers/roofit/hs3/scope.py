@@ -16,7 +16,7 @@ from hepstat_cli.readers.roofit.graph import (
     RooNode,
     RooVariable,
 )
-from hepstat_cli.readers.roofit.hs3.entry import Entry
+from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
 from hepstat_cli.syntax.quantities import to_number
 
 # Above any histogram that a JSON file holds.
@@ -25,10 +25,10 @@ MOST_BINS = 10_000_000
 _UNBOUNDED = 1e30
 
 
-class Scope:
+class Hs3Scope:
     """The nodes of a file, by name. `definitions` are its distributions and functions."""
 
-    def __init__(self, definitions: dict[str, Entry], is_by_root: bool, is_old: bool) -> None:
+    def __init__(self, definitions: dict[str, Hs3Entry], is_by_root: bool, is_old: bool) -> None:
         self.definitions = definitions
         # ROOT departs from the standard here and there, and version 0.3 changed what a missing key means.
         self.is_by_root, self.is_old = is_by_root, is_old
@@ -42,7 +42,7 @@ class Scope:
         self.in_auxiliary: set[str] = set()
         self.implied: dict[RooNode, RooNode] = {}
 
-    def variable(self, entry: Entry) -> RooVariable:
+    def variable(self, entry: Hs3Entry) -> RooVariable:
         """The variable that an axis or a parameter names, which is new if it must be."""
         if entry.name in self.definitions:
             raise entry.fault(f"{self.definitions[entry.name].path} has the name {entry.name!r} too")
@@ -50,7 +50,7 @@ class Scope:
         assert isinstance(found, RooVariable)
         return found
 
-    def set_range(self, axis: Entry) -> RooVariable:
+    def set_range(self, axis: Hs3Entry) -> RooVariable:
         """Give a variable what an axis says of its range and its bins."""
         variable = self.variable(axis)
         variable.binning = binning_of(axis, variable.binning)
@@ -59,7 +59,7 @@ class Scope:
             variable.value = sum(ends) / 2 if math.isfinite(sum(ends)) else min(max(0.0, ends[0]), ends[1])
         return variable
 
-    def set_value(self, parameter: Entry) -> None:
+    def set_value(self, parameter: Hs3Entry) -> None:
         """Give a variable its value in a parameter point."""
         variable = self.variable(parameter)
         if "value" in parameter:
@@ -69,7 +69,7 @@ class Scope:
         if "const" in parameter and not variable.is_constant:
             self.floated.add(variable.name)
 
-    def node(self, reference: Entry) -> RooNode:
+    def node(self, reference: Hs3Entry) -> RooNode:
         """What a name or a number stands for."""
         if not isinstance(reference.value, str):
             return constant(reference.number())
@@ -81,7 +81,7 @@ class Scope:
         advice = "a parameter needs a value in parameter_points, or a range in domains"
         raise reference.fault(f"nothing is called {reference.value!r}", advice)
 
-    def pdf(self, reference: Entry) -> RooNode:
+    def pdf(self, reference: Hs3Entry) -> RooNode:
         """The distribution of a name."""
         if not (found := self.nodes.get(reference.text())) or not found.is_pdf:
             raise reference.fault(f"no distribution is called {reference.value!r}")
@@ -98,7 +98,7 @@ class Scope:
             name += "_"
         return name
 
-    def histogram(self, name: str, axes: list[Entry], contents: Entry) -> RooDataset:
+    def histogram(self, name: str, axes: list[Hs3Entry], contents: Hs3Entry) -> RooDataset:
         """Binned contents, whose last axis runs fastest."""
         for axis in axes:
             if "nbins" not in axis and "edges" not in axis:
@@ -131,7 +131,7 @@ def product_members(factors: list[RooNode]) -> dict[str, Any]:
     return {"_pdfList": RooList(factors), "_pdfNSetList": [RooList(name="nset") for _ in factors]}
 
 
-def binning_of(axis: Entry, before: RooBinning) -> RooBinning:
+def binning_of(axis: Hs3Entry, before: RooBinning) -> RooBinning:
     """The range and the bins of an axis. What it leaves out stays as it was."""
     if "edges" in axis:
         edges = axis["edges"].numbers()
@@ -148,7 +148,7 @@ def binning_of(axis: Entry, before: RooBinning) -> RooBinning:
     return RooBinning(low, high, axis["nbins"].whole(1, MOST_BINS))
 
 
-def _end(axis: Entry, key: str, default: float) -> float:
+def _end(axis: Hs3Entry, key: str, default: float) -> float:
     value = axis[key].number() if key in axis else default
     return value if abs(value) < _UNBOUNDED else math.copysign(math.inf, value)
 

@@ -13,8 +13,8 @@ import numpy as np
 from hepstat_cli.errors import listed
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.roofit.graph import RooBinning, RooList, RooNode, RooVariable
-from hepstat_cli.readers.roofit.hs3.entry import Entry
-from hepstat_cli.readers.roofit.hs3.scope import Scope, constant, histogram_members, product_members
+from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
+from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, constant, histogram_members, product_members
 from hepstat_cli.readers.roofit.interpolation import FLEXIBLE, PIECEWISE
 
 # RooFit's codes, as PiecewiseInterpolation numbers them: by the standard's word, or by type, in and out.
@@ -24,12 +24,12 @@ _TYPES = ("normfactor", "normsys", "histosys", "shapesys", "shapefactor", "state
 _CONSTRAINT_KEYS = ("constraints", "constraint_name", "constraint_type", "constraint")
 
 
-def histfactory(entry: Entry, scope: Scope) -> tuple[str, dict[str, Any]]:
+def histfactory(entry: Hs3Entry, scope: Hs3Scope) -> tuple[str, dict[str, Any]]:
     """The product of a channel's sum of samples and its constraints."""
-    return "RooProdPdf", product_members(_Channel(entry, scope).factors())
+    return "RooProdPdf", product_members(_TemplateNodes(entry, scope).factors())
 
 
-def interpolation_code(entry: Entry, kind: str) -> int:
+def interpolation_code(entry: Hs3Entry, kind: str) -> int:
     """The code that an interpolation has in the class `kind`."""
     if isinstance(entry.value, int):
         return entry.whole(0, 6)
@@ -43,7 +43,7 @@ def interpolation_code(entry: Entry, kind: str) -> int:
     return 6 if kind == FLEXIBLE and words == "poly6" else _CODES[words]
 
 
-def poisson_term(factor: RooNode, count: float, scope: Scope) -> RooNode:
+def poisson_term(factor: RooNode, count: float, scope: Hs3Scope) -> RooNode:
     """Poisson(count | count × factor)."""
     parts = RooList([factor, constant(count)])
     mean = scope.add(f"{factor.name}_poisMean", "RooProduct", _compRSet=parts, _compCSet=RooList())
@@ -51,12 +51,12 @@ def poisson_term(factor: RooNode, count: float, scope: Scope) -> RooNode:
     return scope.add(f"{factor.name}_constraint", "RooPoisson", True, **members)
 
 
-def _gaussian_term(parameter: RooNode, centre: float, width: float, scope: Scope) -> RooNode:
+def _gaussian_term(parameter: RooNode, centre: float, width: float, scope: Hs3Scope) -> RooNode:
     members = {"x": _measured(parameter, centre, scope), "mean": parameter, "sigma": constant(width)}
     return scope.add(f"{parameter.name}_constraint", "RooGaussian", True, **members)
 
 
-def _measured(parameter: RooNode, value: float, scope: Scope) -> RooNode:
+def _measured(parameter: RooNode, value: float, scope: Hs3Scope) -> RooNode:
     """A constraint's global observable. One that the file gives a value keeps it."""
     name = f"nom_{parameter.name}"
     if name not in scope.valued:
@@ -68,7 +68,7 @@ def _measured(parameter: RooNode, value: float, scope: Scope) -> RooNode:
     return found
 
 
-def declare_parameters(entry: Entry, scope: Scope) -> None:
+def declare_parameters(entry: Hs3Entry, scope: Hs3Scope) -> None:
     """Define what a channel's modifiers imply, since a distribution that constrains them names it too."""
     for modifier in (each for sample in entry["samples"].items() for each in sample.each("modifiers")):
         if modifier["type"].value in ("normfactor", "normsys", "histosys"):
@@ -79,7 +79,7 @@ def declare_parameters(entry: Entry, scope: Scope) -> None:
             _parameter(name, 1.0, 0.0, math.inf, scope)
 
 
-def _single_parameter(modifier: Entry, scope: Scope) -> RooNode:
+def _single_parameter(modifier: Hs3Entry, scope: Hs3Scope) -> RooNode:
     is_factor = modifier["type"].value == "normfactor"
     if "parameters" in modifier:
         name = modifier["parameters"].items(1)[0].text()
@@ -90,7 +90,7 @@ def _single_parameter(modifier: Entry, scope: Scope) -> RooNode:
     return _parameter(name, *((1.0, 0.0, math.inf) if is_factor else (0.0, -5.0, 5.0)), scope)
 
 
-def _parameter(name: str, start: float, low: float, high: float, scope: Scope) -> RooNode:
+def _parameter(name: str, start: float, low: float, high: float, scope: Hs3Scope) -> RooNode:
     """A modifier's parameter, with defaults for what the file does not say of it."""
     found = scope.nodes.setdefault(name, RooVariable(name, binning=RooBinning(low, high)))
     if isinstance(found, RooVariable) and name not in scope.valued and name not in scope.started:
@@ -99,8 +99,8 @@ def _parameter(name: str, start: float, low: float, high: float, scope: Scope) -
     return found
 
 
-class _Channel:
-    def __init__(self, entry: Entry, scope: Scope) -> None:
+class _TemplateNodes:
+    def __init__(self, entry: Hs3Entry, scope: Hs3Scope) -> None:
         self.entry, self.scope, self.name = entry, scope, entry.name.removeprefix("model_")
         self.samples = entry["samples"].items()
         if not self.samples:
@@ -121,14 +121,14 @@ class _Channel:
         }
         return [self.scope.add(f"{self.name}_model", "RooRealSumPdf", True, **members), *self.constraints]
 
-    def _sample(self, number: int, sample: Entry) -> RooNode:
+    def _sample(self, number: int, sample: Hs3Entry) -> RooNode:
         name, scope = sample.get("name", f"sample{number}").text(), self.scope
         stem = f"{name}_{self.name}"
         nominal = self._template(f"{stem}_nominal", sample["data"])
         parts = [
             scope.add(f"{stem}_binWidth", "RooBinWidthFunction", _histFunc=nominal, _divideByBinWidth=True)
         ]
-        by_type: dict[str, list[Entry]] = {kind: [] for kind in _TYPES}
+        by_type: dict[str, list[Hs3Entry]] = {kind: [] for kind in _TYPES}
         for modifier in sample.each("modifiers"):
             if modifier["type"].text() not in by_type:
                 raise modifier["type"].fault(
@@ -162,34 +162,34 @@ class _Channel:
         product.attributes["sample"] = name
         return product
 
-    def _template(self, name: str, data: Entry) -> RooNode:
+    def _template(self, name: str, data: Hs3Entry) -> RooNode:
         histogram = replace(self.layout, name=name, weights=data["contents"].numbers(self.layout.rows))
         return self.scope.add(
             name, "RooHistFunc", **histogram_members(histogram, self.observables, "_depList")
         )
 
-    def _codes(self, modifiers: list[Entry], kind: str) -> list[int]:
+    def _codes(self, modifiers: list[Hs3Entry], kind: str) -> list[int]:
         default = self.entry.get("default_interpolation", 4)
         given = (each.get("interpolation", default) for each in modifiers)
         return [interpolation_code(each, kind) for each in given]
 
-    def _constrained(self, modifier: Entry) -> RooNode:
+    def _constrained(self, modifier: Hs3Entry) -> RooNode:
         """The one parameter of a modifier. Its constraint joins the channel's."""
         parameter, is_factor = _single_parameter(modifier, self.scope), modifier["type"].value == "normfactor"
         # Before version 0.3, ROOT gives a unit Gaussian to a systematic that names no constraint.
         is_implied = self.scope.is_old and not is_factor and parameter.name not in self.scope.in_auxiliary
-        (how,) = self._stated(modifier, 1) or [Entry("Gauss" if is_implied else None)]
+        (how,) = self._stated(modifier, 1) or [Hs3Entry("Gauss" if is_implied else None)]
         self._constrain(parameter, how, float(is_factor), 1.0)
         return parameter
 
-    def _stated(self, modifier: Entry, count: int) -> list[Entry]:
+    def _stated(self, modifier: Hs3Entry, count: int) -> list[Hs3Entry]:
         """For each parameter, its constraint's name or type, or null. Empty if none is stated."""
         if not any(key in modifier for key in _CONSTRAINT_KEYS):
             return []
         stated = modifier.first(*_CONSTRAINT_KEYS)
         return stated.items(count) if isinstance(stated.value, list) else [stated] * count
 
-    def _constrain(self, parameter: RooNode, how: Entry, centre: float, width: float) -> None:
+    def _constrain(self, parameter: RooNode, how: Hs3Entry, centre: float, width: float) -> None:
         scope = self.scope
         if how.value is None:
             return
@@ -215,14 +215,14 @@ class _Channel:
                 )
             self.constraints[scope.implied[parameter]] = None
 
-    def _own_errors(self, modifier: Entry, stem: str) -> RooNode:
+    def _own_errors(self, modifier: Hs3Entry, stem: str) -> RooNode:
         has_errors = "data" in modifier and "vals" in modifier["data"] and modifier["data"]["vals"].value
         errors = modifier["data"]["vals"].numbers(self.layout.rows) if has_errors else None
         label = modifier.first("name", "parameter").text() if "parameters" not in modifier else stem
         default = "Gauss" if has_errors and self.scope.is_old else None
-        return self._steps(f"{stem}_ShapeSys", modifier, label, errors, Entry(default))
+        return self._steps(f"{stem}_ShapeSys", modifier, label, errors, Hs3Entry(default))
 
-    def _pooled_errors(self, modifier: Entry) -> RooNode:
+    def _pooled_errors(self, modifier: Hs3Entry) -> RooNode:
         if self._stat_error is None:
             total, variance = np.zeros((2, self.layout.rows))
             for sample in self.samples:
@@ -234,7 +234,7 @@ class _Channel:
                     variance += data["errors"].numbers(len(total)) ** 2 if "errors" in data else counted
             errors = np.divide(np.sqrt(variance), total, out=np.zeros_like(total), where=total > 0)
             config = self.entry.get("staterror", {})
-            (default,) = self._stated(config, 1) or [Entry("Poisson" if self.scope.is_old else None)]
+            (default,) = self._stated(config, 1) or [Hs3Entry("Poisson" if self.scope.is_old else None)]
             # A bin without an error is always fixed.
             least = max(config.get("relThreshold", 0).number(), math.ulp(0))
             self._stat_error = self._steps(
@@ -243,7 +243,13 @@ class _Channel:
         return self._stat_error
 
     def _steps(
-        self, name: str, modifier: Entry, label: str, errors: Array | None, default: Entry, least: float = 0.0
+        self,
+        name: str,
+        modifier: Hs3Entry,
+        label: str,
+        errors: Array | None,
+        default: Hs3Entry,
+        least: float = 0.0,
     ) -> RooNode:
         """A ParamHistFunc, with the constraints of its parameters."""
         scope, bins = self.scope, self.layout.rows

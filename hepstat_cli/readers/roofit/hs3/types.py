@@ -14,8 +14,8 @@ import numpy as np
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.readers.roofit.graph import RooList, RooNode
-from hepstat_cli.readers.roofit.hs3.entry import Entry
-from hepstat_cli.readers.roofit.hs3.scope import Scope, constant, histogram_members, product_members
+from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
+from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, constant, histogram_members, product_members
 from hepstat_cli.readers.roofit.hs3.templates import (
     histfactory,
     interpolation_code,
@@ -26,13 +26,13 @@ from hepstat_cli.syntax.formula import Formula
 
 # A class, and its members.
 Built = tuple[str, dict[str, Any]]
-Rule = Callable[[Entry, Scope], Built]
+TypeRule = Callable[[Hs3Entry, Hs3Scope], Built]
 
 _LITERALS = {"PI": math.pi, "pi": math.pi, "EULER": math.e, "TRUE": 1.0, "FALSE": 0.0}
 _NUMBER = re.compile(r"(?<![\w.@])\d+\.?\d*(?:[eE][-+]?\d+)?")
 
 
-def fill(node: RooNode, entry: Entry, scope: Scope) -> None:
+def fill(node: RooNode, entry: Hs3Entry, scope: Hs3Scope) -> None:
     """Give a node its class and members. An unknown type stands as the class, to be refused if it is used."""
     kind = entry.get("type", "an entry without a type").text()
     if kind in _RULES:
@@ -44,15 +44,15 @@ def fill(node: RooNode, entry: Entry, scope: Scope) -> None:
         parts = value if type(value) is list else [value]
         names = [each.get("name") if type(each) is dict else each for each in parts]
         with suppress(InputError):
-            found = RooList(scope.node(Entry(each)) for each in names if key not in ("name", "type"))
+            found = RooList(scope.node(Hs3Entry(each)) for each in names if key not in ("name", "type"))
             if found:
                 node.members[key] = found if type(value) is list else found[0]
 
 
-def _plain(kind: str, keys: str, **fixed: Any) -> Rule:
+def _plain(kind: str, keys: str, **fixed: Any) -> TypeRule:
     """A class of references. `keys` has MEMBER=KEY, with | between spellings and * after a list."""
 
-    def rule(entry: Entry, scope: Scope) -> Built:
+    def rule(entry: Hs3Entry, scope: Hs3Scope) -> Built:
         members = dict(fixed)
         for word in keys.split():
             member, _, key = word.removesuffix("*").partition("=")
@@ -63,11 +63,11 @@ def _plain(kind: str, keys: str, **fixed: Any) -> Rule:
     return rule
 
 
-def _list(entry: Entry, scope: Scope) -> RooList:
+def _list(entry: Hs3Entry, scope: Hs3Scope) -> RooList:
     return RooList(map(scope.node, [entry] if isinstance(entry.value, str) else entry.items()))
 
 
-def _formula(kind: str, entry: Entry, scope: Scope) -> Built:
+def _formula(kind: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     expression = entry["expression"]
     text = expression.text().replace("===", "==").replace("!==", "!=")
     if not scope.is_by_root:
@@ -85,16 +85,16 @@ def _formula(kind: str, entry: Entry, scope: Scope) -> Built:
     except InputError:
         # The translation refuses it with the cause, if the model uses it.
         return kind, {"_formExpr": text, "_actualVars": RooList()}
-    servers = RooList(scope.node(Entry(name, expression.path)) for name in places)
+    servers = RooList(scope.node(Hs3Entry(name, expression.path)) for name in places)
     return kind, {"_formExpr": text, "_actualVars": servers}
 
 
-def _written_out(text: str, keys: str, entry: Entry, scope: Scope) -> Built:
+def _written_out(text: str, keys: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     servers = RooList(scope.node(entry[key]) for key in keys.split())
     return "RooGenericPdf", {"_formExpr": text, "_actualVars": servers}
 
 
-def _mixture(kind: str, entry: Entry, scope: Scope) -> Built:
+def _mixture(kind: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     pdfs = RooList(map(scope.pdf, entry["summands"].items()))
     given = _list(entry.get("coefficients", []), scope)
     if not pdfs or len(given) not in (0, len(pdfs) - 1, len(pdfs)):
@@ -108,7 +108,7 @@ def _mixture(kind: str, entry: Entry, scope: Scope) -> Built:
     return kind, {"_pdfList": pdfs, "_coefList": given, **flags}
 
 
-def _weighted_sum(kind: str, entry: Entry, scope: Scope) -> Built:
+def _weighted_sum(kind: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     functions, given = _list(entry["samples"], scope), _list(entry["coefficients"], scope)
     if not functions or len(functions) - len(given) not in (0, 1):
         raise entry.fault(f"{len(given)} coefficients do not fit {len(functions)} samples")
@@ -119,16 +119,16 @@ def _weighted_sum(kind: str, entry: Entry, scope: Scope) -> Built:
     }
 
 
-def _rate_density(entry: Entry, scope: Scope) -> Built:
+def _rate_density(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     density = RooList([scope.node(entry["density"])])
     return "RooRealSumPdf", {"_funcList": density, "_coefList": RooList([constant(1.0)]), "_extended": True}
 
 
-def _product(entry: Entry, scope: Scope) -> Built:
+def _product(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     return "RooProdPdf", product_members(list(map(scope.pdf, entry.each("factors"))))
 
 
-def _polynomial(kind: str, entry: Entry, scope: Scope) -> Built:
+def _polynomial(kind: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     given = entry["coefficients"].items()
     # ROOT stands the string "1.0" for a constant term that RooPolynomial implies, and RooPolyVar lacks.
     leading = ["1.0", 1] if kind == "RooPolynomial" else ["1.0"] * scope.is_by_root
@@ -137,13 +137,13 @@ def _polynomial(kind: str, entry: Entry, scope: Scope) -> Built:
     return kind, {"_x": scope.node(entry["x"]), "_coefList": coefficients, "_lowestOrder": lowest}
 
 
-def _exponential(entry: Entry, scope: Scope) -> Built:
+def _exponential(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     slope, original = entry["c"], _untransformed(entry["c"], "_exponential_inverted", "-{}", scope)
     members = {"x": scope.node(entry["x"]), "c": original or scope.node(slope)}
     return "RooExponential", members | {"_negateCoefficient": not original}
 
 
-def _log_normal(entry: Entry, scope: Scope) -> Built:
+def _log_normal(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     median, factor = (_untransformed(entry[k], "_lognormal_log", "log({})", scope) for k in ("mu", "sigma"))
     if is_standard := not (median and factor):
         median, factor = scope.node(entry["mu"]), scope.node(entry["sigma"])
@@ -151,21 +151,23 @@ def _log_normal(entry: Entry, scope: Scope) -> Built:
     return "RooLognormal", members | {"_useStandardParametrization": is_standard}
 
 
-def _untransformed(reference: Entry, suffix: str, form: str, scope: Scope) -> RooNode | None:
+def _untransformed(reference: Hs3Entry, suffix: str, form: str, scope: Hs3Scope) -> RooNode | None:
     """The original of an argument that ROOT wrapped in a function, to suit the standard's convention."""
     name = str(reference.value).removesuffix(suffix)
     if (wrapper := scope.definitions.get(name + suffix)) and name + suffix == reference.value:
         with suppress(InputError):
-            return scope.node(Entry(name)) if wrapper.value.get("expression") == form.format(name) else None
+            return (
+                scope.node(Hs3Entry(name)) if wrapper.value.get("expression") == form.format(name) else None
+            )
     return None
 
 
-def _poisson(entry: Entry, scope: Scope) -> Built:
+def _poisson(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     kind, members = _plain("RooPoisson", "x mean")(entry, scope)
     return kind, members | {"_noRounding": not entry.get("integer", False).flag()}
 
 
-def _crystal_ball(entry: Entry, scope: Scope) -> Built:
+def _crystal_ball(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     # With one tail's keys, ROOT means a single tail, and the standard two equal ones.
     if scope.is_by_root and entry["type"].value == "crystalball_dist" and "alpha" in entry:
         return _plain("RooCBShape", "m m0 sigma alpha n")(entry, scope)
@@ -173,7 +175,7 @@ def _crystal_ball(entry: Entry, scope: Scope) -> Built:
     return _plain("RooCrystalBall", "x_=m x0_=m0 " + " ".join(sides))(entry, scope)
 
 
-def _multivariate(entry: Entry, scope: Scope) -> Built:
+def _multivariate(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     x = _list(entry["x"], scope)
     mean = RooList(map(scope.node, entry["mean"].items(len(x))))
     rows = entry.first("covariances", "correlations").items(len(x))
@@ -183,45 +185,47 @@ def _multivariate(entry: Entry, scope: Scope) -> Built:
     return "RooMultiVarGaussian", {"_x": x, "_mu": mean, "_cov": matrix}
 
 
-def _counts(entry: Entry, scope: Scope) -> Built:
+def _counts(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     factors = _list(entry["x"], scope)
     pairs = zip(factors, entry["expected"].numbers(len(factors)).tolist(), strict=True)
     return "RooProdPdf", product_members([poisson_term(factor, count, scope) for factor, count in pairs])
 
 
-def _decay(entry: Entry, scope: Scope) -> Built:
+def _decay(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     kind, members = _plain("RooDecay", "_t=t _tau=tau _model=resolutionModel")(entry, scope)
     return kind, members | {"_type": entry["decayType"].whole(0, 2)}
 
 
-def _convolution(entry: Entry, scope: Scope) -> Built:
+def _convolution(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     kind, members = _plain("RooFFTConvPdf", "_x=conv_var _pdf1=pdf1 _pdf2=pdf2")(entry, scope)
     return kind, members | {"_xprime": scope.node(entry["conv_func"]) if "conv_func" in entry else None}
 
 
-def _extended(entry: Entry, scope: Scope) -> Built:
+def _extended(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     kind, members = _plain("RooExtendPdf", "_pdf=pdf|dist|distribution _n=norm|rate")(entry, scope)
     return kind, members | {"_rangeName": entry["range"].text() if "range" in entry else None}
 
 
-def _histogram(kind: str, member: str, entry: Entry, scope: Scope) -> Built:
+def _histogram(kind: str, member: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     data = scope.histogram(entry.name, entry["data"]["axes"].items(), entry["data"]["contents"])
     return kind, histogram_members(data, RooList(scope.nodes[name] for name in data.variables), member)
 
 
-def _bin_width(entry: Entry, scope: Scope) -> Built:
+def _bin_width(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     members = {"_histFunc": scope.node(entry["histogram"])}
     return "RooBinWidthFunction", members | {"_divideByBinWidth": entry["divideByBinWidth"].flag()}
 
 
-def _steps(entry: Entry, scope: Scope) -> Built:
+def _steps(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     return _plain("ParamHistFunc", "_dataVars=variables* _paramSet=parameters*")(entry, scope)
 
 
-def _interpolation(kind: str, entry: Entry, scope: Scope) -> Built:
+def _interpolation(kind: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     parameters = _list(entry["vars"], scope)
     count = len(parameters)
-    codes = entry.first("interpolations", "interpolationCodes") if _has_codes(entry) else Entry([0] * count)
+    codes = (
+        entry.first("interpolations", "interpolationCodes") if _has_codes(entry) else Hs3Entry([0] * count)
+    )
     given = codes.items() * count if len(codes.items()) == 1 else codes.items(count)
     members: dict[str, Any] = {"_interpCode": np.array([interpolation_code(each, kind) for each in given])}
     if kind == FLEXIBLE:
@@ -232,12 +236,12 @@ def _interpolation(kind: str, entry: Entry, scope: Scope) -> Built:
     return kind, members | {"_paramSet": parameters, "_nominal": scope.node(entry["nom"])}
 
 
-def _has_codes(entry: Entry) -> bool:
+def _has_codes(entry: Hs3Entry) -> bool:
     return "interpolations" in entry or "interpolationCodes" in entry
 
 
 _ONE = constant(1.0)
-_SAME: dict[str, Rule] = {
+_SAME: dict[str, TypeRule] = {
     "argus_dist ARGUS_dist": _plain("RooArgusBG", "m=mass m0=resonance c=slope p=power"),
     "barlow_beeston_lite_poisson_constraint_dist": _counts,
     "bernstein_poly_dist": _plain("RooBernstein", "_x=x _coefList=coefficients*"),

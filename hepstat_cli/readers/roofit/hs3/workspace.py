@@ -18,8 +18,8 @@ from hepstat_cli.readers.roofit.graph import (
     in_dependency_order,
 )
 from hepstat_cli.readers.roofit.hs3.data import check_observables, combined, dataset
-from hepstat_cli.readers.roofit.hs3.entry import Entry
-from hepstat_cli.readers.roofit.hs3.scope import Scope, bases_of, binning_of
+from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
+from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, bases_of, binning_of
 from hepstat_cli.readers.roofit.hs3.templates import declare_parameters
 from hepstat_cli.readers.roofit.hs3.types import fill
 
@@ -27,11 +27,11 @@ from hepstat_cli.readers.roofit.hs3.types import fill
 def read_hs3(file: InputFile, analysis: str | None = None) -> RooFitWorkspace:
     """The workspace. Its variables have the domain and the start of one analysis, by default the first."""
     with located(file.name), np.errstate(all="ignore"):
-        return _Reader(Entry(file.json()), analysis).workspace(file.name)
+        return _Hs3Reader(Hs3Entry(file.json()), analysis).workspace(file.name)
 
 
-class _Reader:
-    def __init__(self, top: Entry, analysis: str | None) -> None:
+class _Hs3Reader:
+    def __init__(self, top: Hs3Entry, analysis: str | None) -> None:
         self.top, self.internal = top, top.get("misc", {}).get("ROOT_internal", {})
         for key in ("pdfs", "variables"):
             if isinstance(top.get(key).value, dict):
@@ -41,11 +41,11 @@ class _Reader:
         self.pdfs, functions = top.by_name("distributions"), top.by_name("functions")
         for name in self.pdfs.keys() & functions.keys():
             raise functions[name].fault(f"{self.pdfs[name].path} has the name {name!r} too")
-        self.scope = Scope(self.pdfs | functions, *_dialect(top.get("metadata", {})))
+        self.scope = Hs3Scope(self.pdfs | functions, *_dialect(top.get("metadata", {})))
         self.analyses, self.likelihoods = top.by_name("analyses"), top.by_name("likelihoods")
         self.domains, self.points = top.by_name("domains"), top.by_name("parameter_points")
         self.data = top.by_name("data")
-        self.chosen = self.analyses.get(analysis or "") or next(iter(self.analyses.values()), Entry({}))
+        self.chosen = self.analyses.get(analysis or "") or next(iter(self.analyses.values()), Hs3Entry({}))
         self.asked = analysis
         self.datasets: dict[str, RooDataset] = {}
         # The simultaneous pdf of each list of distributions.
@@ -153,8 +153,8 @@ class _Reader:
     def _configs(self) -> dict[str, RooModelConfig]:
         """One for each analysis, or else each likelihood. Of those that differ only in their data, one."""
         alike: dict[object, list[RooModelConfig]] = {}
-        for name, analysis in (self.analyses or dict.fromkeys(self.likelihoods, Entry({}))).items():
-            reference = analysis["likelihood"] if self.analyses else Entry(name)
+        for name, analysis in (self.analyses or dict.fromkeys(self.likelihoods, Hs3Entry({}))).items():
+            reference = analysis["likelihood"] if self.analyses else Hs3Entry(name)
             config = self._config(name, self._named(reference, self.likelihoods, "likelihood"), analysis)
             if name == self.asked:
                 return {name: config}
@@ -170,7 +170,7 @@ class _Reader:
             found += [each for each in configs if "asimov" not in str(each.data).lower()] or configs
         return {each.name: each for each in found}
 
-    def _config(self, name: str, likelihood: Entry, analysis: Entry) -> RooModelConfig:
+    def _config(self, name: str, likelihood: Hs3Entry, analysis: Hs3Entry) -> RooModelConfig:
         scope = self.scope
         pdfs = list(map(scope.pdf, likelihood["distributions"].items()))
         constraints = [
@@ -213,7 +213,7 @@ class _Reader:
             data=data.name,
         )
 
-    def _global_observables(self, likelihood: Entry, analysis: Entry) -> tuple[str, ...]:
+    def _global_observables(self, likelihood: Hs3Entry, analysis: Hs3Entry) -> tuple[str, ...]:
         """ROOT lists them in a domain of their own, and some files give their values as `aux_data`."""
         domains = [each for each in _references(analysis, "domain", "domains") if each.text() in self.domains]
         own = [self.domains[each.value] for each in domains if each.value.endswith("_global_observables")]
@@ -230,7 +230,7 @@ class _Reader:
                     variable.value = float(value)
         return tuple(dict.fromkeys(names))
 
-    def _is_chosen(self, analysis: Entry) -> bool:
+    def _is_chosen(self, analysis: Hs3Entry) -> bool:
         return analysis is self.chosen or not self.analyses
 
     def _with_data(self, name: str, channels: list[tuple[RooNode, RooDataset]]) -> tuple[RooNode, RooDataset]:
@@ -277,7 +277,7 @@ class _Reader:
             cause = f"the likelihood leaves out {listed(sorted(loose))}, which would constrain its parameters"
             journal.warn("hs3-ignored", f"{cause}; to include one, add it to aux_distributions")
 
-    def _snapshot(self, point: Entry) -> dict[str, RooVariable | RooCategory]:
+    def _snapshot(self, point: Hs3Entry) -> dict[str, RooVariable | RooCategory]:
         clones: dict[str, RooVariable | RooCategory] = {}
         for each in point.each("parameters"):
             if isinstance(variable := self.scope.nodes.get(each.name), RooVariable) and "value" in each:
@@ -285,7 +285,7 @@ class _Reader:
                 clones[each.name] = replace(variable, value=each["value"].number(), is_constant=is_constant)
         return clones
 
-    def _named(self, reference: Entry, among: dict[str, Entry], what: str) -> Entry:
+    def _named(self, reference: Hs3Entry, among: dict[str, Hs3Entry], what: str) -> Hs3Entry:
         if reference.text() not in among:
             raise reference.fault(
                 f"no {what} is called {reference.value!r}", f"there are {listed(among) or 'none'}"
@@ -293,7 +293,7 @@ class _Reader:
         return among[reference.value]
 
 
-def _dialect(metadata: Entry) -> tuple[bool, bool]:
+def _dialect(metadata: Hs3Entry) -> tuple[bool, bool]:
     """Whether ROOT wrote the file, and whether its version of the standard is before 0.3."""
     packages = metadata.get("packages", [])
     names = packages.value if isinstance(packages.value, dict) else [each.name for each in packages.items()]
@@ -301,20 +301,20 @@ def _dialect(metadata: Entry) -> tuple[bool, bool]:
     return "ROOT" in names, [int(each) for each in version] < [0, 3]
 
 
-def _after_default(own: list[Entry], every: dict[str, Entry], default: str) -> list[Entry]:
+def _after_default(own: list[Hs3Entry], every: dict[str, Hs3Entry], default: str) -> list[Hs3Entry]:
     """An analysis's own domains or points, after the default one. Without either, the first serves."""
     return [every[default], *own] if default in every else own or list(every.values())[:1]
 
 
-def _references(entry: Entry, *keys: str) -> list[Entry]:
+def _references(entry: Hs3Entry, *keys: str) -> list[Hs3Entry]:
     """The names under any of the keys, each of which holds one name or a list."""
     given = (entry[key] for key in keys if key in entry)
     return [name for each in given for name in ([each] if isinstance(each.value, str) else each.items())]
 
 
-def _fields(entry: Entry) -> list[tuple[str, Entry]]:
+def _fields(entry: Hs3Entry) -> list[tuple[str, Hs3Entry]]:
     return [(key, entry[key]) for key in entry.names()]
 
 
-def _has_rows(data: Entry) -> bool:
+def _has_rows(data: Hs3Entry) -> bool:
     return data["type"].value != "point" or "axes" in data
