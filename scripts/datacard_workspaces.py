@@ -102,6 +102,7 @@ CARDS = {
     "parametric histogram with another norm": card(COARSE, "a:sig_coarse:-1 a:other_steps:2"),
     "morphed parametric histogram": card(COARSE, "a:sig_coarse:-1 a:steps:1", "tilt shape - 1"),
     "parametric histogram among pdfs": card(BINNED, "a:sig:20 a:steps:1"),
+    "step function": card(COARSE, "a:sig_coarse:-1 a:stairs:1"),
     "averaged over bins": card(COARSE, "a:sig_coarse:-1 a:averaged:280"),
     "envelope": card(BINNED, "a:sig:20 a:choice:280", "index discrete"),
     "two observables": card("data_obs * w:plane; * * w:$PROCESS", "a:sig_2d:20 a:bkg_2d:1"),
@@ -201,6 +202,10 @@ def workspaces():
         add(w, ROOT.RooParametricHist(name, "", m, bins, like))
     add(w, ROOT.RooAddition("steps_norm", "", bins))
     w.factory("other_steps_norm[140,0,500]")
+    heights = ROOT.RooArgList(*(w.factory(f"h{k}[{h},0,1]") for k, h in enumerate([0.03, 0.025, 0.02, 0.02])))
+    limits = ROOT.TArrayD(len(EDGES), array("d", EDGES))
+    add(w, ROOT.RooParametricStepFunction("stairs", "", m, heights, limits, len(EDGES) - 1))
+    w.factory("stairs_norm[280,0,500]")
 
     members = ROOT.RooArgList(w["bkg"], w["two_exps"], w["bernstein_fast"])
     choice = ROOT.RooMultiPdf("choice", "", index := ROOT.RooCategory("index", ""), members)

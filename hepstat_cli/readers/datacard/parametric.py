@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, located, option
+from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.datacard.card import DATA, Card, CardColumn, Effect, Nuisance
 from hepstat_cli.readers.datacard.morphs import (
     StoredVariation,
@@ -21,14 +22,14 @@ from hepstat_cli.readers.datacard.morphs import (
 )
 from hepstat_cli.readers.datacard.processes import Process, check_one_algorithm, is_shape
 from hepstat_cli.readers.datacard.shapes import Shapes
-from hepstat_cli.readers.datacard.stored import StoredShape
+from hepstat_cli.readers.datacard.stored import STEPS, StoredShape
 from hepstat_cli.readers.datacard.variables import CardTranslation
 from hepstat_cli.readers.histogram import Histogram, same_axes
-from hepstat_cli.readers.roofit.combine_classes import binned_shape, edges_of
 from hepstat_cli.readers.roofit.datasets import channel_data, rows_of, titles_of
 from hepstat_cli.readers.roofit.graph import RooDataset, RooNode, RooVariable, in_dependency_order
 from hepstat_cli.readers.roofit.histograms import bin_volumes, stepped
 from hepstat_cli.readers.roofit.model import well_formed
+from hepstat_cli.readers.roofit.pdfs import binned_shape, step_shares
 from hepstat_cli.readers.roofit.rules import RULES
 from hepstat_cli.readers.roofit.translation import Observables, class_of, number, refusal
 from hepstat_cli.spec import workspace as spec
@@ -102,38 +103,30 @@ class RooFitParts:
         return others
 
     def completed(self, channel: str, process: Process) -> Process:
-        """With its `_norm`, and as a RooParametricHist with its bins."""
+        """With its `_norm`, and as a parametric histogram with its bins."""
         column, sample, t = (channel, process.sample.name), process.sample, self.t
         if not (stored := self._stored.get(column)) or not stored.pdf:
             return process
         label, modifiers = f"{channel}_{sample.name}", list(sample.modifiers)
         with located(stored.where), well_formed():
-            if stored.norm and t.uses(stored.norm):
-                raise refusal(
-                    stored.norm, f"it depends on the observable {listed(sorted(t.uses(stored.norm)))}"
-                )
-            norm = [stored.norm] if stored.norm else []
-            texts = (
-                [
-                    t.named(self._norm_name(column)) if each.kind == "RooRealVar" else t.text(each)
-                    for each in norm
-                ]
-                if not self._is_sum_of_bins(column)
-                else []
-            )
+            is_cancelled = self._is_sum_of_bins(column)
+            factor = "" if is_cancelled or not stored.norm else self._norm(column, stored.norm)
             if stored.is_parametric_histogram:
-                bins = t.texts(stored.pdf.members["pars"])
-                if self._variations[column]:
-                    bins, rates = morphed_bins(t, label, bins, self._variations[column])
+                are_shares = stored.pdf.kind == STEPS
+                bins = step_shares(stored.pdf, t) if are_shares else t.texts(stored.pdf.members["pars"])
+                if variations := self._variations[column]:
+                    if are_shares:
+                        raise refusal(stored.pdf, "it cannot take a shape line", "vary its coefficients")
+                    bins, rates = morphed_bins(t, label, bins, variations)
                     modifiers = _with_rates(modifiers, rates)
                 self._bins[column] = bins
                 if channel not in self.shapes.parametric:
                     names = [t.name_of(f"{label}_bin{k}", text) for k, text in enumerate(bins)]
                     modifiers.append(spec.BinFactors(stored.pdf.name, names))
                     sample = replace(sample, data=sample.data * len(bins))
-                    if not self._is_sum_of_bins(column):
-                        texts = [f"{texts[0] if texts else 1} / ({t.joined(label, '+', bins)})"]
-            modifiers += [spec.NormFactor(t.name_of(f"{label}_norm", each)) for each in texts]
+                    if not (is_cancelled or are_shares):
+                        factor = f"{factor or 1} / ({t.joined(label, '+', bins)})"
+            modifiers += [spec.NormFactor(t.name_of(f"{label}_norm", factor))] if factor else []
         return replace(process, sample=replace(sample, modifiers=modifiers))
 
     def finish(self, sums: Mapping[str, Sequence[Process]], has_data: bool) -> set[str]:
@@ -172,6 +165,11 @@ class RooFitParts:
             ]
         return ParametricChannel(name, components, own)
 
+    def _norm(self, column: CardColumn, norm: RooNode) -> str:
+        if used := self.t.uses(norm):
+            raise refusal(norm, f"it depends on the observable {listed(sorted(used))}")
+        return self.t.named(self._norm_name(column)) if isinstance(norm, RooVariable) else self.t.text(norm)
+
     def _norm_name(self, column: CardColumn) -> str:
         """Combine's name for a process's `_norm`."""
         return f"shape{'Sig' if column[1] in self.card.signals else 'Bkg'}_{column[1]}_{column[0]}__norm"
@@ -187,68 +185,38 @@ class RooFitParts:
 
     def _sort(self, channel: str, columns: list[CardColumn]) -> None:
         """Find a channel's observables, and whether it is one of templates."""
-        stored, data = (
-            [self._stored[each] for each in columns if each in self._stored],
-            self._data.get(channel),
-        )
+        stored = [self._stored[each] for each in columns if each in self._stored]
         for each in stored:
             if each.dataset and not each.is_histogram:
-                raise InputError(
-                    f"{each.where} is a RooDataSet, which cannot be a shape", "bin it, or fit a pdf"
-                )
-        used = {name for each in stored for name in (self.t.uses(each.pdf) if each.pdf else each.axes())}
-        names = [name for name in data.variables if name in used] if data else []
-        names = self.shapes.observables[channel] = names or list(
-            data.variables if data else next(iter(stored), StoredShape("", RooNode("", ""))).axes()
-        )
-        binned = [each.axes() for each in stored]
-        if data and data.is_binned:
-            binned.append({k: v for k, v in StoredShape("", data).axes().items() if k in names})
-        edges = [
-            tuple(each[k].tolist() for k in (names if each.keys() == {*names} else each)) for each in binned
-        ]
-        if data and not data.is_binned and edges:
-            ranges = (data.variables[name] for name in names)
-            ends = tuple([each.low, each.high] for each in ranges if isinstance(each, RooVariable))
-            is_alike = same_axes(ends, tuple([each[0], each[-1]] for each in edges[0]))
-        else:
-            is_alike = True
-        if not (is_alike and all(each and same_axes(each, edges[0]) for each in edges)):
-            if data:
-                self.shapes.parametric.add(channel)
-            elif pdf := next((each for each in stored if not each.axes()), None):
-                cause = f"{pdf.where} is a pdf, so {DATA} must be a RooDataSet or a RooDataHist"
+                advice = "bin it, or fit a pdf to it"
+                raise InputError(f"{each.where} is a RooDataSet, which cannot be a shape", advice)
+        data, axes = self._data.get(channel), [each.axes() for each in stored]
+        used = set[str]().union(*axes, *(self.t.uses(each.pdf) for each in stored if each.pdf))
+        known = list(data.variables if data else next(iter(axes), ()))
+        names = self.shapes.observables[channel] = [name for name in known if name in used] or known
+        if data and not _share_their_bins(axes, data, names):
+            self.shapes.parametric.add(channel)
+        for each, own in zip(stored, axes, strict=True):
+            if not data and not own:
+                cause = f"{each.where} is a pdf, so {DATA} must be a RooDataSet or a RooDataHist"
                 raise InputError(cause, f"its variables are the observables, even with {option('asimov')}")
-        for each in stored:
             if each.is_parametric_histogram and channel not in self.shapes.parametric:
-                (axis,) = each.axes().values()
-                self.shapes.require_bins(
-                    channel, Histogram(each.where, [0.0] * (len(axis) - 1), axes=(axis.tolist(),))
-                )
-        if channel in self.card.mc_stats and (
-            channel in self.shapes.parametric or any(e.pdf for e in stored)
-        ):
+                (edges,) = own.values()
+                empty = Histogram(each.where, [0.0] * (len(edges) - 1), axes=(edges.tolist(),))
+                self.shapes.require_bins(channel, empty)
+        has_pdfs = channel in self.shapes.parametric or any(each.pdf for each in stored)
+        if has_pdfs and channel in self.card.mc_stats:
             del self.card.mc_stats[channel]
             journal.warn("no-mc-errors", f"autoMCStats does nothing in channel {channel!r}, which has pdfs")
 
     def _is_sum_of_bins(self, column: CardColumn) -> bool:
         """Whether a template's `_norm` is the sum of its bins, which the normalisation then cancels."""
-        stored = self._stored[column]
-        if not (
-            stored.pdf
-            and stored.is_parametric_histogram
-            and stored.norm
-            and stored.norm.kind == "RooAddition"
-        ):
+        pdf, norm = self._stored[column].pdf, self._stored[column].norm
+        if not (pdf and norm) or (pdf.kind, norm.kind) != ("RooParametricHist", "RooAddition"):
             return False
-        if (
-            self._variations[column]
-            or column[0] in self.shapes.parametric
-            or stored.norm.name in self.card.definitions
-        ):
+        if self._variations[column] or column[0] in self.shapes.parametric:
             return False
-        terms = stored.norm.members.get("_set", ())
-        return sorted(map(id, terms)) == sorted(map(id, stored.pdf.members["pars"]))
+        return sorted(map(id, norm.members.get("_set", ()))) == sorted(map(id, pdf.members["pars"]))
 
     def _observables(self, channel: str, data: RooDataset) -> Observables:
         """As in Combine, the data's own variables give the ranges over which the pdfs are normalised."""
@@ -317,7 +285,8 @@ class RooFitParts:
             ):
                 raise refusal(node, f"its factor {loose[0].name!r} has no observable", "write a param line")
         if column in self._bins:
-            return binned_shape(pdf.members["x"], edges_of(pdf), self._bins[column])
+            ((name, edges),) = self._stored[column].axes().items()
+            return binned_shape(over[name], edges, self._bins[column])
         if pdf.kind == _AVERAGED:
             if not is_averaged or variations:
                 raise refusal(
@@ -336,6 +305,22 @@ class RooFitParts:
             raise refusal(
                 pdf, "it has a yield of its own", f"give a plain pdf, and the yield as {pdf.name}_norm"
             )
+
+
+def _share_their_bins(shapes: list[dict[str, Array]], data: RooDataset, observables: list[str]) -> bool:
+    """Whether all shapes have the bins of the data. Events take any bins that span their ranges."""
+    binned = [*shapes, StoredShape("", data).axes()] if data.is_binned else shapes
+    edges = [
+        tuple(each[name].tolist() for name in (observables if each.keys() >= {*observables} else each))
+        for each in binned
+    ]
+    if not all(each and same_axes(each, edges[0]) for each in edges):
+        return False
+    if data.is_binned or not edges:
+        return True
+    variables = (data.variables[name] for name in observables)
+    ranges = tuple([each.low, each.high] for each in variables if isinstance(each, RooVariable))
+    return same_axes(ranges, tuple([each[0], each[-1]] for each in edges[0]))
 
 
 def _with_rates(modifiers: list[spec.Modifier], rates: list[spec.NormSys]) -> list[spec.Modifier]:

@@ -12,6 +12,8 @@ from hepstat_cli.readers.roofit.graph import RooDataset, RooFitWorkspace, RooNod
 from hepstat_cli.readers.roofit.histograms import bin_volumes, histogram_of
 from hepstat_cli.readers.roofit.stored import workspace_paths
 
+STEPS = "RooParametricStepFunction"
+
 
 class StoredShape(Struct, frozen=True):
     """A dataset or a pdf. A pdf's `norm` multiplies its rate."""
@@ -39,10 +41,13 @@ class StoredShape(Struct, frozen=True):
 
     @property
     def is_parametric_histogram(self) -> bool:
-        return self.content.kind == "RooParametricHist"
+        """Whether each bin is a parameter or a function of some."""
+        return self.content.kind in ("RooParametricHist", STEPS)
 
     def axes(self) -> dict[str, Array]:
         """The edges of each observable; nothing, unless it has bins."""
+        if self.pdf and self.pdf.kind == STEPS:
+            return {self.pdf.members["_x"].name: np.asarray(self.pdf.members["_limits"], dtype=float)}
         if self.pdf and self.is_parametric_histogram:
             return {self.pdf.members["x"].name: edges_of(self.pdf)}
         return self._contents()[0] if self.is_histogram else {}

@@ -10,7 +10,7 @@ from hepstat_cli.readers.roofit.functions import reference_range, written
 from hepstat_cli.readers.roofit.graph import RooList, RooNode, RooVariable
 from hepstat_cli.readers.roofit.histograms import piecewise, spline
 from hepstat_cli.readers.roofit.pdfs import SHAPES as ROOT_SHAPES
-from hepstat_cli.readers.roofit.pdfs import leaf, leaf_of, sum_of
+from hepstat_cli.readers.roofit.pdfs import binned_shape, leaf, leaf_of, sum_of
 from hepstat_cli.readers.roofit.translation import (
     FormulaRule,
     Observables,
@@ -19,7 +19,7 @@ from hepstat_cli.readers.roofit.translation import (
     number,
     refusal,
 )
-from hepstat_cli.spec.parametric import Shape, ShapeTemplate
+from hepstat_cli.spec.parametric import Shape
 
 _Z_MASS, _Z_WIDTH = 91.2, 2.5
 
@@ -219,18 +219,6 @@ def edges_of(node: RooNode) -> Array:
     if node.members.get("_hasMorphs"):
         raise refusal(node, "text2workspace has added variations to it", "give the datacard instead")
     return edges
-
-
-def binned_shape(x: RooVariable, edges: Array, contents: list[str]) -> Shape:
-    """A histogram whose bins hold these formulas."""
-    cut, parts, weights = np.clip(edges, x.low, x.high), [], []
-    for k in np.flatnonzero(np.diff(cut)):
-        parts.append(Shape("template", template=ShapeTemplate(cut[k : k + 2].tolist(), [1.0]), of=x.name))
-        share = (cut[k + 1] - cut[k]) / (edges[k + 1] - edges[k])
-        weights.append(contents[k] if share == 1 else f"{number(share)} * {contents[k]}")
-    if not parts:
-        raise refusal(x, "its range holds none of the bins of a RooParametricHist")
-    return sum_of(parts, weights)
 
 
 def _parametric_histogram(node: RooNode, t: Translation, over: Observables) -> Shape | None:

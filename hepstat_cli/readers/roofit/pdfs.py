@@ -143,18 +143,29 @@ def _power_series(node: RooNode, t: Translation, over: Observables) -> Shape | N
 
 
 def _steps(node: RooNode, t: Translation, over: Observables) -> Shape | None:
-    """The coefficients are the heights of all bins but the last, which gets what is left of 1."""
-    x, edges, heights = node.members["_x"], np.asarray(node.members["_limits"]), node.members["_coefList"]
+    x, heights = node.members["_x"], node.members["_coefList"]
     if not leaf_of(t, over, "", x, **{f"c{k}": c for k, c in enumerate(heights)}):
         return None
-    shares = [f"{number(w)} * {h}" for w, h in zip(np.diff(edges)[:-1], t.texts(heights), strict=False)]
-    shares.append(t.define(f"{node.name}_last", f"1 - ({t.joined(node.name, '+', shares)})"))
-    cut = np.clip(edges, x.low, x.high)
-    parts, weights = [], []
+    return binned_shape(x, np.asarray(node.members["_limits"]), step_shares(node, t))
+
+
+def step_shares(node: RooNode, t: Translation) -> list[str]:
+    """Of a RooParametricStepFunction, which has heights for all bins but the last. That gets the rest."""
+    widths, heights = np.diff(node.members["_limits"]), t.texts(node.members["_coefList"])
+    shares = [f"{number(w)} * {h}" for w, h in zip(widths[:-1], heights, strict=False)]
+    return [*shares, t.define(f"{node.name}_last", f"1 - ({t.joined(node.name, '+', shares)})")]
+
+
+def binned_shape(x: RooVariable, edges: np.ndarray, contents: list[str]) -> Shape:
+    """A histogram whose bins hold these formulas."""
+    cut, parts, weights = np.clip(edges, x.low, x.high), [], []
     for k in np.flatnonzero(np.diff(cut)):
         parts.append(Shape("template", template=ShapeTemplate(cut[k : k + 2].tolist(), [1.0]), of=x.name))
-        weights.append(t.joined(node.name, "*", [shares[k], number(np.diff(cut)[k] / np.diff(edges)[k])]))
-    return sum_of(parts, weights) if parts else None
+        share = (cut[k + 1] - cut[k]) / (edges[k + 1] - edges[k])
+        weights.append(contents[k] if share == 1 else f"{number(share)} * {contents[k]}")
+    if not parts:
+        raise refusal(x, "its range holds none of the bins of a step function")
+    return sum_of(parts, weights)
 
 
 def sum_of(parts: list[Shape], weights: list[str]) -> Shape:

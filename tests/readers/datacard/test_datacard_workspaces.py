@@ -58,6 +58,7 @@ def test_the_likelihood_is_combines(card, name):
     ("name", "kind"),
     [
         ("histogram pdf", "histfactory"),
+        ("step function", "histfactory"),
         ("histograms and events", "histfactory"),
         ("morphed parametric histogram", "histfactory"),
         ("morphed histogram among pdfs", "parametric"),
