@@ -14,6 +14,9 @@ from msgspec import Struct
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 
+# LAPACK takes one matrix at a time, which is the slower way for many small ones.
+_SMALL, _MANY = 10, 200
+
 
 class BinTerms(Struct, frozen=True):
     """The bins of a block."""
@@ -260,6 +263,9 @@ def _solve_symmetric(matrix: Array, right: Array, check: bool) -> tuple[Array, M
 
 def _solve_each(matrix: Array, right: Array, check: bool) -> tuple[Array, Mask]:
     """One bad matrix fails a whole stacked call, so a failed stack is halved until it is found."""
+    is_small = matrix.shape[1] <= _SMALL
+    if is_small and len(matrix) >= _MANY:
+        return _solve_across_rows(matrix, right)
     try:
         if check:
             np.linalg.cholesky(matrix)
@@ -268,6 +274,23 @@ def _solve_each(matrix: Array, right: Array, check: bool) -> tuple[Array, Mask]:
     except np.linalg.LinAlgError:
         if len(matrix) == 1:
             return np.zeros_like(right), np.zeros(1, dtype=bool)
+    if is_small:
+        return _solve_across_rows(matrix, right)
     halves = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
     front, back = (_solve_each(matrix[half], right[half], check) for half in halves)
     return np.concatenate([front[0], back[0]]), np.concatenate([front[1], back[1]])
+
+
+@np.errstate(all="ignore")
+def _solve_across_rows(matrix: Array, right: Array) -> tuple[Array, Mask]:
+    """Gaussian elimination in all matrices at once. A symmetric one is positive definite if its pivots are."""
+    size = matrix.shape[1]
+    table = np.empty((size, size + 1, len(matrix)))
+    table[:, :size], table[:, size] = matrix.transpose(1, 2, 0), right.T
+    for k in range(size):
+        table[k, k + 1 :] /= table[k, k]
+        table[k + 1 :, k + 1 :] -= table[k + 1 :, k, None] * table[k, k + 1 :]
+    for k in range(size - 1, 0, -1):
+        table[:k, size] -= table[:k, k] * table[k, size]
+    positive = (np.diagonal(table) > 0).all(axis=1)
+    return np.where(positive, table[:, size], 0).T, positive
