@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 from msgspec import Struct
 
-from hepstat_cli.fitting.step import newton_step
+from hepstat_cli.fitting.step import guarded_length, newton_step, stiffen_towards_bounds
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 
@@ -42,6 +42,8 @@ class Round(Struct, frozen=True):
     exact: bool
     # Free factors move in their logarithm, which straightens a valley where only their product matters.
     logarithmic: bool = False
+    # Steps are kept short, and away from a yield of zero where that is impossible.
+    guarded: bool = False
 
 
 # Each round gathers the rows that the last left unfinished, since a pass over few rows is dear.
@@ -52,7 +54,8 @@ ROUNDS = (
     Round(80, True, logarithmic=True),
     Round(200, True),
 )
-
+# For toys of few unbinned events, whose Gauss–Newton Hessian is so rough that it takes dozens of steps.
+FEW_EVENT_ROUNDS = (Round(6, True, guarded=True), Round(40, True, guarded=True), *ROUNDS[2:])
 
 # The round for a fit with a parameter on a kink, and the move, in errors, that tests whether it is a minimum.
 _ON_KINK, _KINK_MOVE = Round(20, True), 0.02
@@ -85,6 +88,7 @@ def minimise(
     precise: bool = True,
     tolerance: float | None = None,
     steps: int | None = None,
+    rounds: tuple[Round, ...] = ROUNDS,
 ) -> Minima:
     """Minimise from each row of `start` (n, P), keeping the parameters `held`, (P,) or (n, P).
 
@@ -92,7 +96,9 @@ def minimise(
     at which the data are impossible is moved towards the nominal values; if that does not help, `nll`
     is infinite. With `steps`, the search ends after that many cheap ones. Envelopes take their best members.
     """
-    fit = partial(_minimise, likelihood, data, precise=precise, tolerance=tolerance, steps=steps)
+    fit = partial(
+        _minimise, likelihood, data, precise=precise, tolerance=tolerance, steps=steps, rounds=rounds
+    )
     if not (envelopes := likelihood.envelopes):
         return fit(start, held)
     members = {e.index: e.members(likelihood.parameters) for e in envelopes.each}
@@ -125,6 +131,7 @@ def _minimise(
     precise: bool,
     tolerance: float | None,
     steps: int | None,
+    rounds: tuple[Round, ...],
 ) -> Minima:
     parameters = likelihood.parameters
     held = np.broadcast_to(held, start.shape)
@@ -136,14 +143,14 @@ def _minimise(
     # Rows in a narrow valley, whose curvature along it only the exact Hessian has.
     narrow = None if steps else np.zeros(len(x), dtype=bool)
     with np.errstate(all="ignore"):
-        for kind in [Round(steps, False)] if steps else ROUNDS:
+        for kind in [Round(steps, False)] if steps else rounds:
             if kind.exact and not confirmed:
                 found.converged[:], confirmed = False, True
             rows = np.flatnonzero(~found.converged & (kind.exact or narrow is None or ~narrow))
             goal = tolerance if confirmed else _HANDOVER
             for batch in likelihood.batches(len(rows), kind.exact * shared * shared) if len(rows) else ():
                 _descend(likelihood, data, held, found, rows[batch], kind, goal, narrow)
-            if kind.exact and not found.converged.all():
+            if kind.exact and not kind.guarded and not found.converged.all():
                 _settle_on_kinks(likelihood, data, held, found, tolerance)
     return found
 
@@ -178,7 +185,7 @@ def _descend(
         # Rounding in the sum must not block the last, tiny steps.
         accepted = at.nll < nll + 1e-4 * length * descent + 1e-12 * (10 + np.abs(at.nll))
         is_narrow = np.zeros(len(rows), dtype=bool)
-        if narrow is not None and not accepted.all():
+        if narrow is not None and not kind.guarded and not accepted.all():
             scale = at.hessian.scale()
             flatness = -descent / np.einsum("np,np->n", scale, step * step)
             is_narrow = ~accepted & np.isfinite(at.nll) & (flatness < _NARROW) & (not at.edges)
@@ -192,6 +199,8 @@ def _descend(
             relaxed = np.where(damping > 0.1, damping / 3, 0)
             damping = np.where(accepted, np.where(length < 1, np.maximum(5 * damping, 2), relaxed), damping)
             at.hessian.diagonal *= 1 + damping[:, None]
+        if kind.guarded:
+            scale = stiffen_towards_bounds(at, trial, (lower, upper))
         if kind.logarithmic:
             at.hessian.diagonal[:, factors] += (at.gradient / trial)[:, factors]
         # A step along a curved edge, or across one, ends beyond it. It is judged after a further step back
@@ -217,6 +226,8 @@ def _descend(
             if (lost := np.isinf(nll)).any():
                 step[lost] = (_fallback_start(likelihood, number) - x)[lost]
                 length[lost] = 0 if number > 3 else 1
+        if kind.guarded:
+            length = np.where(accepted, guarded_length(trial, new_step, scale, (lower, upper)), length)
         trial, last = x + length[:, None] * step, trial
         trial[back] = last[back] + new_step[back]
         if kind.logarithmic:

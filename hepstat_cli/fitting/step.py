@@ -13,6 +13,8 @@ _DAMPINGS = (1e-13, 1e-7, 1e-4, 1e-2, 0.1, 0.4, 1.5, 10.0, 1e3)
 _FLAT_DAMPINGS = 2
 # Below this predicted fall, a row without positive curvature is taken to be on a saddle.
 _LEVEL = 1e-3
+# A guarded step is at most so many σ long, and goes this share of the way to a bound over so many σ away.
+_LONGEST, _TO_BOUND, _FAR_FROM_BOUND = 3.0, 0.7, 0.5
 
 
 def newton_step(
@@ -54,6 +56,25 @@ def newton_step(
             step[row] = downhill if downhill @ gradient[row] <= 0 else -downhill
     _stop_at_bounds(hessian, step, right, (shift, scale), room, wanted & at_minimum & positive, still)
     return step, fall, at_minimum
+
+
+def stiffen_towards_bounds(at: Derivatives, x: Array, bounds: tuple[Array, Array]) -> Array:
+    """Add curvature, in place, where −ln L falls in a straight line to a bound. Returns the scale before.
+
+    The yield of a peak without events would else step far beyond zero, and drag other parameters along.
+    """
+    scale, room = at.hessian.scale(), np.where(at.gradient > 0, x - bounds[0], bounds[1] - x)
+    at.hessian.diagonal += np.where(room > 0, np.maximum(0.5 * np.abs(at.gradient) / room - scale, 0), 0)
+    return scale
+
+
+def guarded_length(x: Array, step: Array, scale: Array, bounds: tuple[Array, Array]) -> Array:
+    """The share of each step to try. −ln L soars where a yield that explains some event nears zero."""
+    room = np.where(step < 0, x - bounds[0], bounds[1] - x)
+    is_far = room * room * scale > _FAR_FROM_BOUND**2
+    reach = np.minimum(np.where(is_far, _TO_BOUND * room, np.inf), _LONGEST / np.sqrt(scale))
+    lengths: Array = np.fmin(reach / np.abs(step), 1).min(axis=1)
+    return lengths
 
 
 def _stop_at_bounds(

@@ -170,6 +170,14 @@ class Likelihood:
         terms = [term.binned(own) for term, own in self.shares(data)]
         return Likelihood(self.parameters, self.constraints, terms, data.aux)
 
+    def prepared(self, x: Array, data: Data) -> tuple["Likelihood", Data]:
+        """The same function for many fits to `data` alone, with the fixed parameters as in `x` (n, P)."""
+        terms = [term.prepared(x, own, self.parameters.fixed) for term, own in self.shares(data)]
+        if all(new is old for (new, _), old in zip(terms, self.terms, strict=True)):
+            return self, data
+        other = Likelihood(self.parameters, self.constraints, terms, data.aux)
+        return other, other.observed
+
     def structure(self) -> list[ChannelStructure]:
         """What each channel depends on, in the order of `predict`."""
         return [channel for term in self.terms for channel in term.structure() if channel.samples]

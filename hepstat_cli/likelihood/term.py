@@ -176,6 +176,14 @@ class Term(ABC):
         """With any unbinned events in fine bins: nearly the same fit, at a cost that stays fixed."""
         return self, data
 
+    def prepared(self, x: Array, data: TermData, fixed: Mask) -> tuple["Term", TermData]:
+        """For many fits to the same `data`, with what the `fixed` values in `x` decide worked out once."""
+        return self, data
+
+    def has_few_events(self, data: TermData) -> bool:
+        """Whether the Gauss–Newton Hessian, a sum over unbinned events, is too rough to steer a fit."""
+        return False
+
     @abstractmethod
     def structure(self) -> list[ChannelStructure]:
         """What each channel depends on."""

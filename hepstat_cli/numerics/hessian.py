@@ -283,7 +283,7 @@ def _solve_each(matrix: Array, right: Array, check: bool) -> tuple[Array, Mask]:
 
 @np.errstate(all="ignore")
 def _solve_across_rows(matrix: Array, right: Array) -> tuple[Array, Mask]:
-    """Gaussian elimination in all matrices at once. A symmetric one is positive definite if its pivots are."""
+    """Gaussian elimination in all matrices at once. One is positive definite if its pivots are positive."""
     size = matrix.shape[1]
     table = np.empty((size, size + 1, len(matrix)))
     table[:, :size], table[:, size] = matrix.transpose(1, 2, 0), right.T
@@ -292,5 +292,5 @@ def _solve_across_rows(matrix: Array, right: Array) -> tuple[Array, Mask]:
         table[k + 1 :, k + 1 :] -= table[k + 1 :, k, None] * table[k, k + 1 :]
     for k in range(size - 1, 0, -1):
         table[:k, size] -= table[:k, k] * table[k, size]
-    positive = (np.diagonal(table) > 0).all(axis=1)
+    positive = np.diagonal(table).min(axis=1, initial=1) > 0
     return np.where(positive, table[:, size], 0).T, positive

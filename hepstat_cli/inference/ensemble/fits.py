@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hepstat_cli.fitting.newton import QUICK, Minima, minimise
+from hepstat_cli.fitting.newton import FEW_EVENT_ROUNDS, QUICK, ROUNDS, Minima, minimise
 from hepstat_cli.fitting.primal_dual import fit_templates
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.likelihood.templates.linearised import poisson_templates
@@ -24,12 +24,15 @@ def fit_toys(
         if len(rows := np.flatnonzero(~fits.converged)):
             fits.replace(rows, minimise(likelihood, data.take(rows), fits.x[rows], held, False, tolerance))
     else:
+        likelihood, data = likelihood.prepared(start, data)
         if counts and not warm and data is not likelihood.observed:
             batches = likelihood.batches(len(data))
             first = np.concatenate(
                 [_scoring_step(likelihood, data.take(rows), start[0], held) for rows in batches]
             )
-        fits = minimise(likelihood, data, first, held, False, tolerance)
+        is_few = any(term.has_few_events(own) for term, own in likelihood.shares(data))
+        rounds = FEW_EVENT_ROUNDS if is_few else ROUNDS
+        fits = minimise(likelihood, data, first, held, False, tolerance, rounds=rounds)
     parameters = likelihood.parameters
     # A factor at its bound of zero may make a toy impossible, so both other starts keep off the bounds.
     margin = np.minimum(1e-2, 0.1 * (parameters.upper - parameters.lower))

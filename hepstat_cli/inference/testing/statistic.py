@@ -37,6 +37,7 @@ class ProfileRatio(Struct, frozen=True):
     def __call__(self, likelihood: Likelihood, data: Data) -> Array:
         parameters, poi = likelihood.parameters, self.poi
         tolerance = QUICK * max(likelihood.shared_parameters / _FEW_PARAMETERS, 1)
+        likelihood, data = likelihood.prepared(self.point[None], data)
         tested = fit_toys(likelihood, data, self.point, parameters.holding(poi), tolerance)
         ratio = np.where(tested.converged, 0.0, np.where(np.isinf(tested.nll), np.inf, np.nan))
         # The slope says on which side μ̂ lies, which often spares the second fit.

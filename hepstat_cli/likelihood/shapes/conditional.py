@@ -5,7 +5,7 @@ Nodes take a row of arguments for each point of a batch. Here each event of each
 
 import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from functools import partial, reduce
+from functools import reduce
 from operator import mul
 from typing import Any, Self
 
@@ -13,19 +13,18 @@ import numpy as np
 
 from hepstat_cli.errors import InputError, listed
 from hepstat_cli.likelihood.shapes.conditions import Conditions, distinct
-from hepstat_cli.likelihood.shapes.gaps import Gaps, integrals_outside, outside_gaps, without_gaps
+from hepstat_cli.likelihood.shapes.gaps import Gaps, integrals_outside, outside_gaps
 from hepstat_cli.likelihood.shapes.nodes.base import Guess, Outline, Peak, ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.nodes.branches import Product, of_part, outer_product
 from hepstat_cli.likelihood.shapes.quadrature import (
     ByObservable,
-    Pieces,
     between_nodes,
     in_grid,
     in_rows,
     nodes_between,
     side_by_side,
 )
-from hepstat_cli.likelihood.shapes.sampler import one_from_each
+from hepstat_cli.likelihood.shapes.row_sampler import one_from_rows
 from hepstat_cli.likelihood.shapes.term import Contribution, Scope
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.dual import Dual, joined, linear, value_of
@@ -98,19 +97,16 @@ class _Factor:
         self, columns: ByObservable, a: _ConditionalArguments, rng: "np.random.Generator"
     ) -> ByObservable:
         """One event for each value (events,) of the columns."""
-        ((name, ends),) = self.node.windows.items()
-        edges = {name: np.union1d(np.linspace(*ends, 33), np.ravel(self.gaps.get(name, ())))}
+        (name,) = self.node.windows
         kinds, codes = distinct({each: columns[each] for each in self.columns or columns})
         order, values = np.argsort(codes, kind="stable"), np.empty(len(codes))
         bounds = np.searchsorted(codes[order], np.arange(0, codes.max() + 1 + _BLOCK, _BLOCK))
         for k, block in enumerate(_blocks(kinds)):
             size, events = next(iter(block.values())).shape, order[bounds[k] : bounds[k + 1]]
             own = a.given(block, self.roles, size)
-            cuts = Pieces(edges, {name: self.node.knots_along(name, own)}).cuts[name]
-            cuts = np.broadcast_to(cuts, (size[1], cuts.shape[1]))
-            values[events] = one_from_each(
-                cuts, partial(self._open_density, own), codes[events] % _BLOCK, rng
-            )
+            values[events] = one_from_rows(self.node, own, size[1], codes[events] % _BLOCK, self.gaps, rng)[
+                name
+            ]
         return {name: values}
 
     def interpolating(self, conditions: Conditions, a: _ConditionalArguments) -> Self:
@@ -129,10 +125,6 @@ class _Factor:
         probes = {self.columns[0]: values[None, np.linspace(0, len(values) - 1, 4 * _BLOCK).astype(np.intp)]}
         ratios = other._inverse_areas(probes, a) / self._inverse_areas(probes, a)
         return other if (np.abs(ratios - 1) < _ACCURATE).all() else self
-
-    def _open_density(self, a: ShapeArguments, places: Array) -> Array:
-        x = dict.fromkeys(self.node.windows, places)
-        return without_gaps(self.gaps, x, self.node.density_at(x, a) * np.ones(places.shape))
 
     def _inverse_areas(self, columns: ByObservable, a: _ConditionalArguments) -> Any:
         """(rows, events), from as few integrals as possible."""

@@ -54,24 +54,24 @@ class ConditionalEventTerm(EventTerm):
         values = (*(each[:, None] for each in nodes.values()), *(each[..., None] for each in means.values()))
         return tuple(np.broadcast_to(each, weights.shape).reshape(len(x), -1) for each in (*values, weights))
 
+    def _component_sampler(self, component: Contribution, scope: Scope) -> Sampler:
+        node, a = component.node, component.arguments(scope)
+
+        def draw(count: int, rng: "np.random.Generator") -> ByObservable:
+            if not count:
+                return dict.fromkeys(self.padding, np.empty(0))
+            columns = self.conditions.drawn(count, rng)
+            if isinstance(node, ConditionalShape):
+                return {**node.drawn(columns, a, rng), **columns}
+            return {**outside_gaps(node.sampler(a), self.gaps)(count, rng), **columns}
+
+        return draw
+
     def _sampler(self, x: Array) -> tuple[float, Sampler]:
         scope = self.scope(x[None])
         yields = np.array([each.fitted_events(scope).item() for each in self.components])
 
-        def sampler(component: Contribution) -> Sampler:
-            node, a = component.node, component.arguments(scope)
-
-            def draw(count: int, rng: "np.random.Generator") -> ByObservable:
-                if not count:
-                    return dict.fromkeys(self.padding, np.empty(0))
-                columns = self.conditions.drawn(count, rng)
-                if isinstance(node, ConditionalShape):
-                    return {**node.drawn(columns, a, rng), **columns}
-                return {**outside_gaps(node.sampler(a), self.gaps)(count, rng), **columns}
-
-            return draw
-
-        positive = mixed(np.maximum(yields, 0), list(map(sampler, self.components)))
+        positive = mixed(np.maximum(yields, 0), [self._component_sampler(c, scope) for c in self.components])
         if yields.min() >= 0:
             return yields.sum(), positive
 

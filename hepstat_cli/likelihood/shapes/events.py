@@ -14,12 +14,20 @@ from typing import Any
 import numpy as np
 
 from hepstat_cli.likelihood.shapes.binned import CountTerm
-from hepstat_cli.likelihood.shapes.gaps import Gaps, even_edges, open_bins, pieces_of, without_gaps
+from hepstat_cli.likelihood.shapes.gaps import (
+    Gaps,
+    even_edges,
+    open_bins,
+    outside_gaps,
+    pieces_of,
+    without_gaps,
+)
 from hepstat_cli.likelihood.shapes.nodes.base import ShapeArguments
 from hepstat_cli.likelihood.shapes.positivity import EdgePenalty, negative_minima
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Pieces, inside, side_by_side
 from hepstat_cli.likelihood.shapes.rates import through_rate_products
-from hepstat_cli.likelihood.shapes.sampler import GridSampler, Sampler, mixed
+from hepstat_cli.likelihood.shapes.row_sampler import one_from_rows
+from hepstat_cli.likelihood.shapes.sampler import DrawnEvents, GridSampler, Sampler, equal_rows, mixed, padded
 from hepstat_cli.likelihood.shapes.term import (
     Contribution,
     Mixture,
@@ -42,6 +50,10 @@ _CHUNK = 12_000
 _BASE_BINS, _MOST_CUTS, _ASIMOV_ORDER = {1: 100, 2: 20, 3: 10}, {1: 20, 2: 3, 3: 1}, {1: 4, 2: 3, 3: 2}
 # A floating width stops at this share of the window: the likelihood of a spike on one event has no bound.
 FINEST = 1 / 500
+# Toys at more points than this, as with drawn nuisances, share the work of drawing, so many shapes at a time.
+_FEW_POINTS, _SHAPES_AT_ONCE = 8, 128
+# With fewer events, exact Newton steps are quicker than Gauss–Newton ones, which then take dozens.
+_FEW_EVENTS = 400
 # The least number of effective events that a bin of the goodness-of-fit test expects, if they are weighted.
 LEAST_EXPECTED = {False: 5, True: 50}
 
@@ -51,6 +63,8 @@ class EventTerm(ShapeTerm):
 
     # No panel of its Asimov data reaches across an end of these stretches.
     masked: Gaps = {}  # noqa: RUF012  (never changed in place)
+    # Once `prepared`: the components whose shapes the data hold, just before the weights.
+    known: tuple[int, ...] | None = None
 
     def __init__(
         self,
@@ -160,19 +174,20 @@ class EventTerm(ShapeTerm):
         return EventData(observables, weights[weights > 0].tobytes(), conditions=columns)
 
     def sample(self, x: Array, rng: "np.random.Generator") -> TermData:
-        points, kind = np.unique(x, axis=0, return_inverse=True)
-        drawn = [(np.flatnonzero(kind.ravel() == k), *self._sampler(each)) for k, each in enumerate(points)]
-        counts = np.zeros(len(x), dtype=np.intp)
-        for rows, total, _ in drawn:
-            counts[rows] = rng.poisson(total, len(rows)) if self.is_extended else round(total)
-        filled = np.arange(max(counts.max(), 1)) < counts[:, None]
-        values = {name: np.full(filled.shape, each) for name, each in self.padding.items()}
-        for rows, _, sampler in drawn:
-            for name, events in sampler(int(counts[rows].sum()), rng).items():
-                own = values[name][rows]
-                own[filled[rows]] = events
-                values[name][rows] = own
-        return *values.values(), filled.astype(float)
+        groups = equal_rows(x[:, self._columns])
+        if len(groups) > _FEW_POINTS and (yields := self._separate_yields(x)) is not None:
+            counts = rng.poisson(yields)
+            parts = (self._component_events(c, x, counts[:, k], rng) for k, c in enumerate(self.components))
+            return padded([each for part in parts for each in part], len(x), self.padding)
+        drawn = [(rows, *self._sampler(x[rows[0]])) for rows in groups]
+        sizes = [
+            rng.poisson(total, len(rows)) if self.is_extended else np.full(len(rows), round(total))
+            for rows, total, _ in drawn
+        ]
+        events = [
+            (rows, n, sampler(int(n.sum()), rng)) for (rows, _, sampler), n in zip(drawn, sizes, strict=True)
+        ]
+        return padded(events, len(x), self.padding)
 
     def resample(self, data: TermData, count: int, rng: "np.random.Generator") -> TermData:
         weights = data[-1] * rng.poisson(1.0, (count, data[-1].shape[1]))
@@ -193,6 +208,25 @@ class EventTerm(ShapeTerm):
     def binned(self, data: TermData) -> tuple[CountTerm, TermData]:
         # Below zero, a bin would draw its mean to zero without end.
         return self._in_bins(self.edges), (np.maximum(self._contents(data), 0),)
+
+    def prepared(self, x: Array, data: TermData, fixed: Mask) -> tuple["EventTerm", TermData]:
+        if self.known is not None or data[0] is self.observed[0]:
+            return self, data
+        other, at = copy.copy(self), _Intensity(self, self.scope(x[:1], fixed))
+        is_constant = fixed & (x == x[:1]).all(axis=0)
+        used = (self.namespace.behind(each.shape_formulas.values()) for each in self.components)
+        other.known = tuple(k for k, own in enumerate(used) if is_constant[own].all())
+        shapes = (np.broadcast_to(at.shape_at_all(*at.pairs[k], data), data[0].shape) for k in other.known)
+        return other, (*data[:-1], *shapes, data[-1])
+
+    def cost(self) -> int:
+        varying = (each for k, each in enumerate(self.components) if k not in (self.known or ()))
+        return self.cells * len(self.known or ()) + sum(
+            (self.cells + each.node.extra_nodes) * (2 + len(each.formulas)) for each in varying
+        )
+
+    def has_few_events(self, data: TermData) -> bool:
+        return data[-1].shape[1] < _FEW_EVENTS and not self.is_weighted
 
     def with_bins(self, count: int) -> "EventTerm":
         """With about `count` bins or more in each observable, as far as their limit allows."""
@@ -314,6 +348,32 @@ class EventTerm(ShapeTerm):
         weights[weights < 1e-100] = 0
         return *(np.broadcast_to(each, weights.shape) for each in nodes.values()), weights
 
+    def _separate_yields(self, x: Array) -> Array | None:
+        """The yields (n, components), if each component can be drawn by itself."""
+        if not self.is_extended or not all(each.events for each in self.components):
+            return None
+        scope = self.scope(x)
+        yields = np.hstack([np.broadcast_to(c.fitted_events(scope), (len(x), 1)) for c in self.components])
+        return yields if yields.min() >= 0 and not self.negative_minima(scope) else None
+
+    def _component_events(
+        self, component: Contribution, x: Array, counts: Index, rng: "np.random.Generator"
+    ) -> Iterator[DrawnEvents]:
+        """So many events of one component, at each row of `x`."""
+        rows = np.flatnonzero(counts)
+        groups = equal_rows(x[np.ix_(rows, self.namespace.behind(component.shape_formulas.values()))])
+        if len(groups) <= _FEW_POINTS or len(self.padding) > 1:
+            for own in (rows[each] for each in groups):
+                sampler = self._component_sampler(component, self.scope(x[own[:1]]))
+                yield own, counts[own], sampler(int(counts[own].sum()), rng)
+            return
+        for own in np.array_split(rows, 1 + len(rows) // _SHAPES_AT_ONCE):
+            a, kinds = component.arguments(self.scope(x[own])), np.arange(len(own)).repeat(counts[own])
+            yield own, counts[own], one_from_rows(component.node, a, len(own), kinds, self.gaps, rng)
+
+    def _component_sampler(self, component: Contribution, scope: Scope) -> Sampler:
+        return outside_gaps(component.node.sampler(component.arguments(scope)), self.gaps)
+
     def _sampler(self, x: Array) -> tuple[float, Sampler]:
         """The expected number of events at one point, and what draws them."""
         at = _Intensity(self, self.scope(x[None]))
@@ -361,6 +421,8 @@ class _Intensity:
         """The intensity at some of the events, and their weights unless those are all 1."""
         rows, is_observed = len(self.scope.x), data[0] is self.term.observed[0]
         whole = [self._at_all_events(each, a) if is_observed else None for each, a in self.pairs]
+        for number, shape in zip(self.term.known or (), data[len(self.term.padding) :], strict=False):
+            whole[number] = shape
         for part, x in self._cut_up(data, max(_CHUNK // rows, 256)):
             shapes = [
                 each.node.density_at(x, a) if known is None else known[:, part]
@@ -383,6 +445,11 @@ class _Intensity:
             minima += negative_minima(plain._total_at, self._total_at, probes, len(self.pairs))
         return EdgePenalty(minima, data[-1].sum(axis=1), len(scope.x)) if minima else None
 
+    def shape_at_all(self, component: Contribution, a: ShapeArguments, data: TermData) -> Array:
+        """A shape without derivatives at every event."""
+        chunks = self._cut_up(data, max(_CHUNK // len(data[0]), 256))
+        return np.concatenate([component.node.density_at(x, a) for _, x in chunks], axis=1)
+
     def _total_at(self, x: ByObservable) -> Any:
         parts = zip(self.factors, self.pairs, strict=True)
         return sum(factor * each.node.density_at(x, a) for factor, (each, a) in parts)
@@ -397,12 +464,9 @@ class _Intensity:
         used = self.term.namespace.behind(component.shape_formulas.values())
         if not self.scope.fixed[used].all() or any(len(value_of(each)) > 1 for each in a.values()):
             return None
-
-        def compute(given: ShapeArguments) -> Array:
-            chunks = self._cut_up(self.term.observed, _CHUNK)
-            return np.concatenate([component.node.density_at(x, given) for _, x in chunks], axis=1)
-
-        return component.cached(a, "events", compute)
+        return component.cached(
+            a, "events", lambda own: self.shape_at_all(component, own, self.term.observed)
+        )
 
 
 def _at_events(mixture: Mixture, weights: Array | None) -> Array:

@@ -1,6 +1,6 @@
 """Random events from a density of any shape, and from a mixture."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from hepstat_cli.numerics.arrays import Array, Index, Mask
 
 # Draws a number of events.
 Sampler = Callable[[int, "np.random.Generator"], ByObservable]
+# Some rows of a batch, the number of events in each, and those events row by row.
+DrawnEvents = tuple[Index, Index, ByObservable]
 _MOST_TRIED = 1_000_000
 
 
@@ -45,6 +47,31 @@ class GridSampler:
             across = _across(tilts[cell], rng)
             values[name] = self._starts[name][place] + self._lengths[name][place] * across
         return values
+
+
+def equal_rows(table: Array) -> list[Index]:
+    """The numbers of the rows, in groups that are equal."""
+    if not len(table):
+        return []
+    order = np.lexsort(table.T[::-1]) if table.shape[1] else np.arange(len(table))
+    return np.split(order, 1 + np.flatnonzero((table[order[1:]] != table[order[:-1]]).any(axis=1)))
+
+
+def padded(parts: Sequence[DrawnEvents], size: int, padding: Mapping[str, float]) -> tuple[Array, ...]:
+    """`size` toys of these events: an array for each name, and then weights, which are zero on `padding`."""
+    totals = np.zeros(size, dtype=np.intp)
+    for rows, counts, _ in parts:
+        totals[rows] += counts
+    width = max(totals.max(), 1)
+    values = {name: np.full(size * width, each) for name, each in padding.items()}
+    free = np.arange(size) * width
+    for rows, counts, events in parts:
+        places = np.arange(counts.sum()) + (free[rows] - np.cumsum(counts) + counts).repeat(counts)
+        free[rows] += counts
+        for name, each in events.items():
+            values[name][places] = each
+    weights = (np.arange(width) < totals[:, None]).astype(float)
+    return *(each.reshape(size, width) for each in values.values()), weights
 
 
 def mixed(weights: Array, samplers: Sequence[Sampler]) -> Sampler:

@@ -171,6 +171,7 @@ def _signed_roots(
     A row is NaN if a fit failed.
     """
     parameters = likelihood.parameters
+    likelihood, data = likelihood.prepared(points, data)
     free = fit_toys(likelihood, data, background, parameters.fixed)
     roots = np.empty((len(data), len(points)))
     for column, point in enumerate(points):
