@@ -72,7 +72,7 @@ class Bench:
 
     def __init__(self, folder: Path, data: Path | None, peers: Path | None, root: Path | None) -> None:
         self.folder = folder
-        # Published inputs, with atlas/, cms/ and root/ inside; rows that need them are skipped without it.
+        # Published inputs, in atlas/, cms/, roofit/ and root/. Rows that need them are skipped without it.
         self.data = data
         self._places = [place / "bin" for place in (peers, root) if place]
         self._root = root

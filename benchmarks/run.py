@@ -49,7 +49,7 @@ def main() -> None:
         "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; default: all"
     )
     for option, meaning in (
-        ("--data", "published inputs, with atlas/, cms/ and root/ inside"),
+        ("--data", "published inputs, with atlas/, cms/, roofit/ and root/ inside"),
         ("--peers", "a virtual environment with the peers"),
         ("--root", "a conda environment with ROOT"),
     ):

@@ -20,6 +20,13 @@ PUBLISHED = {
     "template-analysis_shape_autoMCStats.txt": 120,
     "template-analysis_shapeInterp.txt": 200,
 }
+WITH_WORKSPACES = [
+    "cms/datacard-3-parametric-analysis.txt",
+    "cms/hzz4l_datacard.txt",
+    "cms/abcd/card.txt",
+    "roofit/datahist.txt",
+    "roofit/envelope.txt",
+]
 PROCESSES = ["signal", "top", "wjets", "diboson"]
 SYSTEMATICS = 15
 BINS = 20
@@ -112,6 +119,18 @@ def thousands_of_histograms(bench: Bench, folder: Path) -> Iterator[Row]:
         yield bench.versus_startup(f"contents of {name}", f"hepstat model {folder}/{name} --format table")
 
 
+def with_workspaces(bench: Bench, data: Path) -> Iterator[Row]:
+    bare = "a bare limit", bench.time("hepstat limit -n 7 -b 4")
+    for card in WITH_WORKSPACES:
+        yield Row(f"limit, {card}", bench.time(f"{LIMIT} {data}/{card} --mass 125"), *bare, within=5)
+    pois = "--poi-map 'r=*hcc*' --poi-map z=zcc --range r=-500:500 --minos r --minos z"
+    # Combine takes about 300 bare limits for this, and the aim is a tenth of that.
+    fit = bench.time(f"hepstat fit {data}/cms/hcc/card.txt {pois}")
+    yield Row("two Minos intervals, cms/hcc", fit, *bare, within=30)
+    limit = bench.time(f"{LIMIT} {data}/cms/dimuon/card.txt --mass 125.38")
+    yield Row("limit, cms/dimuon", limit, *bare, within=50)
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     if bench.data:
         simplest = bench.time(f"{LIMIT} {bench.data}/root/shapes.root --ignore data_sig")
@@ -119,6 +138,7 @@ def rows(bench: Bench) -> Iterator[Row]:
             ours = bench.time(f"{LIMIT} {bench.data}/cms/{card} --mass {mass}")
             yield Row(f"limit, {card}", ours, "our limit on shapes.root", simplest, within=2)
         yield from thousands_of_histograms(bench, bench.data / "cms")
+        yield from with_workspaces(bench, bench.data)
     for channels in (20, 200):
         yield bench.versus_startup(
             f"limit, card of {channels} counts", f"{LIMIT} {write_card(bench, channels)}"
