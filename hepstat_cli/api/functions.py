@@ -25,11 +25,12 @@ from hepstat_cli.api.commands.spurious import SpuriousOptions
 from hepstat_cli.api.commands.sweights import SweightsOptions
 from hepstat_cli.api.commands.syst_table import SystTableOptions
 from hepstat_cli.api.commands.toys import ToysOptions
+from hepstat_cli.api.delivery import deliver
 from hepstat_cli.api.inputs.source import MemoryInput
 from hepstat_cli.api.options.access import as_text, from_keywords
 from hepstat_cli.api.registry import CommandOutput, Inputs, load
 from hepstat_cli.api.running import execute
-from hepstat_cli.api.writing import deliver, output_file
+from hepstat_cli.api.writing import output_file
 from hepstat_cli.document import Document
 from hepstat_cli.document.results import Record, result_name
 from hepstat_cli.document.results.belt import BeltResult
@@ -107,7 +108,9 @@ def run(command: str, /, *inputs: Input, **options: object) -> Document:
     """The document of any command: to pass to the next, or to read signal `points` from."""
     with _called(command, inputs, options) as (product, checked):
         is_returned = output_file(checked) is None
-        if product.document is None or (is_returned and checked["format"] not in (None, "json")):
+        if product.document is None or (
+            is_returned and (checked["format"] not in (None, "json") or "table" in checked)
+        ):
             raise UsageError(f"with these options {command} returns no document", "use api.output")
         if not is_returned:
             deliver(product, command, checked)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from hepstat_cli import __version__
+from hepstat_cli.api.delivery import deliver
 from hepstat_cli.api.registry import load
 from hepstat_cli.api.running import execute, printable
-from hepstat_cli.api.writing import CONSOLE, Console, deliver
+from hepstat_cli.api.writing import CONSOLE, Console
 from hepstat_cli.cli import SHELLS
 from hepstat_cli.errors import HepstatError, NoResultError, UsageError, listed
 

@@ -96,6 +96,8 @@ class Prediction(Struct, frozen=True):
     gaps: list[tuple[float, float]] | None = None
     # Where the data are points, and the yields the function's values there.
     positions: list[float] | None = None
+    # (S, S), of the samples' sums over the bins.
+    covariance: Array | None = None
 
 
 class Deviance(Struct, frozen=True):

@@ -67,15 +67,16 @@ def written(label: str | Label, text: Callable[[str], str], mathematics: Callabl
 
 def plain(label: str | Label) -> str:
     """For a terminal, in Unicode: B⁰→K⁺π⁻."""
-    return written(label, str, _unicode)
+    return written(label, str, in_unicode)
 
 
-def _unicode(formula: MathList) -> str:
+def in_unicode(formula: MathList) -> str:
+    """A formula as plain text."""
     return "".join(item if isinstance(item, str) else _command_in_unicode(item) for item in formula)
 
 
 def _command_in_unicode(item: MathCommand) -> str:
-    arguments = [_unicode(argument) for argument in item.arguments]
+    arguments = [in_unicode(argument) for argument in item.arguments]
     inner = "".join(arguments)
     if item.name in ("^", "_"):
         small = symbols.SUPERSCRIPTS if item.name == "^" else symbols.SUBSCRIPTS

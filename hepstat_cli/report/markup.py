@@ -6,12 +6,18 @@ import re
 from collections.abc import Container, Iterator, Sequence
 
 from hepstat_cli.report.labels import plain, printable, written
-from hepstat_cli.report.rounding import Rounded, rounded_column
-from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Table, Uncertain, text_of
+from hepstat_cli.report.layout import Part, Printed, PrintedColumn, parts
+from hepstat_cli.report.rounding import Rounded
+from hepstat_cli.report.table import ABSENT, Cell, Fixed, Label, Shift, Table, Uncertain, text_of
 from hepstat_cli.report.tex import formula_tex, number_tex, tex
 
 # A tabular cannot break across pages, so a longer table is set as several.
 ROWS_ON_A_PAGE = 40
+# In digits: 16 cm in a font of 10 points, and the column of a page on GitHub.
+_PAGE_WIDTH, _MARKDOWN_WIDTH = 91, 125
+_BETWEEN = "\n\\medskip\n"
+# The sign with the space around it.
+_PLUS_MINUS_EMS = 1.222
 # An underscore inside a word is not markup.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|<(?![\d ])|&(?=[\w#])|(?<![^\W_])_|_(?![^\W_])")
 _IN_MATHEMATICS = str.maketrans({"<": r"\lt ", "[": r"\lbrack ", "]": r"\rbrack ", "*": r"\ast ", "`": "'"})
@@ -20,34 +26,59 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 def latex(tables: list[Table]) -> str:
     """Bare tabulars, for the author's own float and caption. Titles and notes are comments."""
-    return "\n".join(map(_tabular, tables))
+    return _BETWEEN.join(map(_tabulars, tables))
 
 
-def _tabular(table: Table) -> str:
-    columns = [rounded_column(table.column(index)) for index in range(len(table.columns))]
-    sides = "".join("r" if any(isinstance(cell, Rounded) for cell in column) else "l" for column in columns)
-    rows = list(zip(*columns, strict=True))
-    stacked = any(isinstance(cell, Rounded) and len(cell.errors) == 2 for row in rows for cell in row)
-    pages = []
-    for first in range(0, len(rows) or 1, ROWS_ON_A_PAGE):
-        lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", _row(tuple(table.columns)), r"\midrule"]
-        for number, row in enumerate(rows[first : first + ROWS_ON_A_PAGE], first):
-            if number in table.rules and number > first:
-                lines.append(r"\midrule")
-            # Stacked errors would touch those of the next row.
-            lines.append(_row(row) + ("[2pt]" if stacked else ""))
-        pages.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""]))
+def _tabulars(table: Table) -> str:
+    pages = [_tabular(page) for part in parts(table, _PAGE_WIDTH) for page in part.pages(ROWS_ON_A_PAGE)]
     title, *notes = (f"% {plain(text)}\n" for text in (table.title, *table.notes))
-    return title + "\n".join(pages) + "".join(notes)
+    return title + _BETWEEN.join(pages) + "".join(notes)
 
 
-def _row(cells: tuple[Rounded | str | Label | None, ...]) -> str:
-    line = " & ".join(map(_cell, cells))
+def _tabular(part: Part) -> str:
+    sides = "".join(
+        "r" if each.is_numeric else f"p{{{each.wrapped / 2:.1f}em}}" if each.wrapped else "l"
+        for each in part.columns
+    )
+    stacked = any(isinstance(c, Rounded) and len(c.errors) == 2 for each in part.columns for c in each.cells)
+    heading = _row([_cell(each.heading) for each in part.columns])
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", heading, r"\midrule"]
+    for number, row in enumerate(zip(*map(_lined_up, part.columns), strict=True)):
+        lines += [r"\midrule"] * (number in part.rules)
+        # Stacked errors would touch those of the next row.
+        lines.append(_row(row) + ("[2pt]" if stacked else ""))
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _lined_up(column: PrintedColumn) -> list[str]:
+    """Cells that are padded on the right, so that their ± signs stand above each other."""
+    numbers = [cell for cell in column.cells if isinstance(cell, Rounded)]
+    errors = [cell.errors[0][1:] for cell in numbers if cell.errors]
+    if not errors or any(each.exponent or len(each.errors) == 2 or not each.value for each in numbers):
+        return list(map(_cell, column.cells))
+    widest = max(map(_ems, errors))
+
+    def padded(cell: Printed) -> str:
+        if isinstance(cell, Rounded) and cell.errors:
+            room = widest - _ems(cell.errors[0][1:])
+        else:
+            room = widest + _PLUS_MINUS_EMS if isinstance(cell, Rounded) or cell == ABSENT else 0
+        return _cell(cell) + (rf"\hspace*{{{room:.2f}em}}" if room > 0.01 else "")
+
+    return list(map(padded, column.cells))
+
+
+def _ems(digits: str) -> float:
+    return 0.5 * len(digits) - 0.222 * digits.count(".")
+
+
+def _row(cells: Sequence[str]) -> str:
+    line = " & ".join(cells)
     # After \\ or a rule, these would start an optional argument.
     return ("{}" if line.lstrip().startswith(("[", "*")) else "") + line + r" \\"
 
 
-def _cell(cell: Rounded | str | Label | None) -> str:
+def _cell(cell: Printed) -> str:
     if isinstance(cell, Rounded):
         return number_tex(cell)
     text = tex(cell or "")
@@ -60,19 +91,20 @@ def markdown(tables: list[Table]) -> str:
 
 
 def _markdown_table(table: Table) -> str:
+    grids = "\n".join(map(_markdown_grid, parts(table, _MARKDOWN_WIDTH)))
+    title = f"**{_escaped(table.title).strip()}**\n\n" if table.title.strip() else ""
+    return title + grids + "".join(f"\n{_escaped(note)}\n" for note in table.notes)
+
+
+def _markdown_grid(part: Part) -> str:
     columns = []
-    for index, heading in enumerate(table.columns):
-        cells = rounded_column(table.column(index))
-        texts = [
-            str(cell) if isinstance(cell, Rounded) else _escaped(cell or "") for cell in (heading, *cells)
-        ]
+    for column in part.columns:
+        cells, right = (column.heading, *column.cells), column.is_numeric
+        texts = [str(cell) if isinstance(cell, Rounded) else _escaped(cell or "") for cell in cells]
         width = max(3, *map(len, texts))
-        right = any(isinstance(cell, Rounded) for cell in cells)
         top, *rest = (text.rjust(width) if right else text.ljust(width) for text in texts)
         columns.append([top, "-" * (width - 1) + (":" if right else "-"), *rest])
-    grid = "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns, strict=True))
-    title = f"**{_escaped(table.title).strip()}**\n\n" if table.title.strip() else ""
-    return title + grid + "".join(f"\n{_escaped(note)}\n" for note in table.notes)
+    return "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns, strict=True))
 
 
 def _escaped(label: str | Label) -> str:

@@ -5,6 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from hepstat_cli.spec.presentation import Presentation
+
+# A cell of something that is not there at all. A part of a split table leaves out rows of nothing else.
+ABSENT = "–"
 
 
 class Uncertain(Struct, frozen=True):
@@ -13,6 +19,8 @@ class Uncertain(Struct, frozen=True):
     value: float
     plus: float
     minus: float | None = None
+    # Those of the value and of the errors, if they were typed.
+    decimals: tuple[int, int] | None = None
 
     @property
     def below(self) -> float:
@@ -25,6 +33,8 @@ class Shift(Struct, frozen=True):
 
     up: float
     down: float
+    # Those of the two, if they were typed.
+    decimals: tuple[int, int] | None = None
 
 
 class Fixed(Struct, frozen=True):
@@ -57,6 +67,14 @@ class Table(Struct, frozen=True):
     role: Literal["main", "summary", "bulk"] = "main"
     # A terminal shows only so many rows, and says how many more there are.
     brief: int | None = None
+    # What picks it; by default the name of its result.
+    name: str = ""
+    # What a terminal shows in its place, unless it was picked.
+    digest: "Table | None" = None
+    # What CSV and HEPData take in its place: a record in each row, and no words among the numbers.
+    flat: "Table | None" = None
+    # The model's labels, for `with_labels`.
+    look: Presentation = Presentation()
 
     @classmethod
     def of_columns(cls, title: str, columns: Mapping[str, Sequence[Cell]], **others: Any) -> "Table":
@@ -69,6 +87,22 @@ class Table(Struct, frozen=True):
         """A row for each named value that is not `None`, with the notes that are not empty."""
         rows = [(name, cell) for name, cell in values.items() if cell is not None]
         return cls(title, ["Quantity", "Value"], rows, notes=[note for note in notes if note])
+
+    def with_labels(self) -> "Table":
+        """With the labels that the model gives to the parameters, samples and channels that it names."""
+        look = self.look
+        if not (look.parameters or look.samples or look.channels):
+            return self
+        kinds = dict.fromkeys(("Parameter", "POI", "Source", "Name"), look.parameters)
+        kinds |= {"Sample": look.samples, "Channel": look.channels}
+        labels = [kinds.get(text_of(heading), {}) for heading in self.columns]
+
+        def labelled(cell: Any, among: Mapping[str, str]) -> Any:
+            return Label(among[cell]) if isinstance(cell, str) and cell in among else cell
+
+        rows = [list(map(labelled, row, labels)) for row in self.rows]
+        columns = [labelled(each, look.samples | look.parameters) for each in self.columns]
+        return replace(self, columns=columns, rows=rows)
 
     def column(self, index: int) -> list[Cell]:
         """The cells of one column. A row may stop short, as a section heading does."""

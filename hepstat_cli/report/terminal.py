@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,8 +14,9 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from hepstat_cli.report.labels import plain
-from hepstat_cli.report.rounding import Rounded, rounded_column
-from hepstat_cli.report.table import Table
+from hepstat_cli.report.layout import PrintedColumn, printed_columns
+from hepstat_cli.report.rounding import Rounded
+from hepstat_cli.report.table import ABSENT, Table
 
 _GAP = 2
 # Text is not wrapped narrower than this; the table is split instead.
@@ -41,7 +43,7 @@ def terminal(tables: list[Table], styled: bool) -> str:
             console.print()
         if table.title:
             console.print(Text(plain(table.title), "bold"))
-        columns = [_column(table, index) for index in range(len(table.columns))] if table.rows else []
+        columns = list(map(_column, printed_columns(table))) if table.rows else []
         for part, chosen in enumerate(_split(columns, table.keys, width)):
             if part:
                 console.print()
@@ -52,31 +54,29 @@ def terminal(tables: list[Table], styled: bool) -> str:
 
 
 def _shortened(table: Table) -> Table:
+    table = table.digest or table
     if table.brief is None or len(table.rows) <= table.brief:
         return table
     note = f"{len(table.rows) - table.brief} more rows are in the JSON and the other formats."
     return replace(table, rows=table.rows[: table.brief], notes=(note, *table.notes))
 
 
-def _column(table: Table, index: int) -> _TextColumn:
-    cells = rounded_column(table.column(index))
-    rounded = {row: cell for row, cell in enumerate(cells) if isinstance(cell, Rounded)}
-    numbers = {row: cell.parts() for row, cell in rounded.items()}
-    if any(cell.value and cell.errors for cell in rounded.values()):
-        # Among values with errors, a bare number ends where the values do.
-        numbers |= {row: (str(cell), "") for row, cell in rounded.items() if not cell.errors}
-    before, after = (max((len(parts[side]) for parts in numbers.values()), default=0) for side in (0, 1))
+def _column(printed: PrintedColumn) -> _TextColumn:
+    halves, numeric = printed.halves(), printed.is_numeric
+    # Words stand flush right in a column of numbers, and only a dash lines up with them.
+    lined_up = [numeric and (isinstance(cell, Rounded) or cell == ABSENT) for cell in printed.cells]
+    before, after = (
+        max((len(each[side]) for each in compress(halves, lined_up)), default=0) for side in (0, 1)
+    )
     texts = [
-        numbers[row][0].rjust(before) + numbers[row][1].ljust(after)
-        if isinstance(cell, Rounded)
-        else plain(cell or "")
-        for row, cell in enumerate(cells)
+        head.rjust(before) + tail.ljust(after) if is_number else head
+        for (head, tail), is_number in zip(halves, lined_up, strict=True)
     ]
-    heading = plain(table.columns[index])
+    heading = plain(printed.heading)
     longest = max(map(cell_len, texts))
     word = max(map(cell_len, heading.split()), default=1)
     least = max(before + after, min(max(longest, word), _NARROWEST_TEXT))
-    return _TextColumn(heading, texts, bool(numbers), least, max(longest, cell_len(heading), 1))
+    return _TextColumn(heading, texts, numeric, least, max(longest, cell_len(heading), 1))
 
 
 def _split(columns: list[_TextColumn], keys: int, width: int) -> Iterator[list[_TextColumn]]:
@@ -115,6 +115,10 @@ def _grid(columns: list[_TextColumn], rules: Sequence[int], width: int) -> RichT
         heading = Text(column.heading, justify="right" if column.numeric else "left")
         grid.add_column(heading, width=size, overflow="fold")
     for number, row in enumerate(zip(*(column.cells for column in columns), strict=True)):
+        if row[1:] and all(text.strip() == ABSENT for text in row[1:]):
+            if number + 1 in rules:
+                grid.add_section()
+            continue
         cells = zip(row, columns, widths, strict=True)
         # Padded here, since rich would strip the spaces that line the numbers up.
         texts = (Text(text.rjust(size) if column.numeric else text) for text, column, size in cells)

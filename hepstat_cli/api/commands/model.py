@@ -153,7 +153,10 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
     `asimov`, with the new names.
     The table of a RooFit workspace also lists all that it holds.
     """
-    if len(inputs) == 1 and not options["to"] and chosen_format(options) in ("table", "markdown", "latex"):
+    is_printed = chosen_format(options) in ("table", "markdown", "latex") and not given(
+        options, ("to", "table")
+    )
+    if len(inputs) == 1 and is_printed:
         inputs = [file := opened(inputs[0])]
         if file.kind in ("root", "hs3") and not given(options, ("signal", "background")):
             from hepstat_cli.api.workspace_contents import contents_of, shortened
@@ -168,7 +171,8 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
 
 def _with_contents(contents: list["Table"], inputs: Inputs, options: ModelOptions) -> CommandOutput:
     """What a file's RooFit workspaces hold, followed by the model or by why there is none."""
-    from hepstat_cli.report.render import render_tables, shown_tables
+    from hepstat_cli.report.catalogue import shown_tables
+    from hepstat_cli.report.render import render_tables
 
     try:
         tables = [*contents, *shown_tables(_built(inputs, options).document or Document(), "model")]
@@ -189,7 +193,7 @@ def _built(inputs: Inputs, options: ModelOptions) -> CommandOutput:
 
     only_with(options, "approximate", "to", "pyhf")
     if options["to"]:
-        unused = ("no_model", () if options["format"] == "json" else "format")
+        unused = ("no_model", "table", () if options["format"] == "json" else "format")
         refuse(options, unused, f"to {option('to', 'pyhf')}")
     has_edits = bool(given(options, EditOptions))
     reading = without(options, ParameterOptions) if has_edits else options

@@ -78,6 +78,15 @@ class SampleYield(Record, frozen=True, kw_only=True):
     in_gaps: GapYield | None = None
 
 
+class BackgroundCovariance(Record, frozen=True, kw_only=True):
+    """Of the yields of a channel's backgrounds. The sum of a matrix is the variance of their total."""
+
+    samples: list[str]
+    # Null where one of the yields is.
+    prefit: list[list[float]] | None
+    postfit: list[list[float]] | None
+
+
 class ChannelYields(Record, frozen=True, kw_only=True):
     """One channel's data and model."""
 
@@ -101,6 +110,8 @@ class ChannelYields(Record, frozen=True, kw_only=True):
     goodness_of_fit: GoodnessOfFit | None = None
     # The numbers of the bins that were masked or blinded: predicted, and not fitted.
     unfitted: list[int] = []  # noqa: RUF012  (msgspec copies it)
+    # Where it has several backgrounds.
+    background_covariance: BackgroundCovariance | None = None
 
     @property
     def total_data(self) -> float | None:

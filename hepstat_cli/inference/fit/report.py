@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.document.results.fit import (
+    BackgroundCovariance,
     ChannelYields,
     Correlation,
     FitResult,
@@ -241,7 +242,8 @@ def _yields(best: Minimum, parameters: Parameters) -> list[ChannelYields]:
             pairs = zip([*whole.samples, whole.total], in_gaps[postfit.channel], strict=True)
             *samples, total = (replace(sample, in_gaps=events) for sample, events in pairs)
             whole = replace(whole, samples=samples, total=total)
-        channels.append(replace(whole, projections=projections or None))
+        among = _among_backgrounds(whole, prefit, postfit)
+        channels.append(replace(whole, projections=projections or None, background_covariance=among))
     if best.likelihood.regions:
         from hepstat_cli.inference.fit.unfitted import marked
 
@@ -270,6 +272,17 @@ def _channel(
         trials=None if postfit.trials is None else postfit.trials.tolist(),
         gaps=postfit.gaps,
     )
+
+
+def _among_backgrounds(channel: ChannelYields, *stages: Prediction) -> BackgroundCovariance | None:
+    rows = [number for number, sample in enumerate(channel.samples) if not sample.signal]
+    if len(rows) < 2 or channel.positions:
+        return None
+    blocks = (each.covariance[np.ix_(rows, rows)] for each in stages if each.covariance is not None)
+    before, after = (each.tolist() if np.isfinite(each).all() else None for each in blocks)
+    samples = [channel.samples[row] for row in rows]
+    before = before if all(each.prefit for each in samples) else None
+    return BackgroundCovariance(samples=[each.name for each in samples], prefit=before, postfit=after)
 
 
 def _why_no_prefit(parameters: Parameters, used: Index) -> str | None:

@@ -66,6 +66,8 @@ def marked(channels: list[ChannelYields], best: Minimum) -> list[ChannelYields]:
                 known(each, [own]) for each, own in zip(channel.samples, structure.samples, strict=True)
             ]
             whole = replace(channel, samples=samples, total=known(channel.total, structure.samples))
+            if (among := whole.background_covariance) and any(not s.postfit for s in samples if not s.signal):
+                whole = replace(whole, background_covariance=replace(among, postfit=None))
             along = [_hidden(each, spec, each.name) for each in channel.projections or ()]
             channel = replace(
                 _hidden(whole, spec), projections=along if along and whole.total.postfit else None

@@ -128,18 +128,21 @@ class BinnedShapeTerm(ShapeTerm):
         self, x: Array, data: TermData, fixed: Mask, covariance: Covariance | None
     ) -> list[Prediction]:
         mixture, errors = self.mixture(self.scope(x[None], fixed, int(covariance is not None))), None
+        among = None
         if covariance is not None:
             columns = self.columns(fixed)
             slopes = np.stack([mixture.jacobian(columns, [k])[0] for k in range(len(self.components))])
             slopes = np.concatenate([slopes, slopes.sum(axis=0, keepdims=True)])
             slopes = np.concatenate([slopes, slopes.sum(axis=2, keepdims=True)], axis=2)
-            variances = (slopes * (covariance.between(columns, columns) @ slopes)).sum(axis=1)
-            errors = np.sqrt(np.maximum(variances, 0))
+            moved = covariance.between(columns, columns) @ slopes
+            errors = np.sqrt(np.maximum((slopes * moved).sum(axis=1), 0))
+            among = slopes[:-1, :, -1] @ moved[:-1, :, -1].T
         names, yields = [each.name for each in self.components], np.concatenate(mixture.each())
         # The bins of several observables are listed end to end, so they have no edges.
         edges = None if self.axis is None else self.edges[self.axis].tolist()
         gaps = list(self.gaps[self.axis]) if self.axis and self.axis in self.gaps else None
         found = Prediction(self.name, names, data[0][0], yields, errors, edges, self.data_errors, gaps=gaps)
+        found = replace(found, covariance=among)
         at = self.positions[self.axis][0].tolist() if self.positions and self.axis else None
         return [replace(found, edges=None, positions=at) if at else found]
 

@@ -20,26 +20,26 @@ class YieldErrors:
         self.column_private = np.square(covariance.private[columns]).sum(axis=1)
 
         cell, private = covariance.cell[own], covariance.private[own]
-        within_bin = np.einsum("jbv,kbv->jkb", private, private) * (cell[:, None] == cell)
-        self.private_variance = self._form(within_bin)
+        self.within_bin = np.einsum("jbv,kbv->jkb", private, private) * (cell[:, None] == cell)
         coupling = self.own_root @ self.column_root.T
         moved = self.jacobian @ covariance.between(columns, columns)
         moved += 2 * np.einsum("skb,kbg->sbg", self.own_jacobian, coupling)
-        self.variance = np.einsum("sbg,sbg->sb", moved, self.jacobian) + self.private_variance
+        self.variance = np.einsum("sbg,sbg->sb", moved, self.jacobian) + self._form(self.within_bin)
         self.variance += self._form(np.einsum("jbv,kbv->jkb", self.own_root, self.own_root))
 
     def _form(self, among_slots: Array) -> Array:
         form: Array = np.einsum("sjb,jkb,skb->sb", self.own_jacobian, among_slots, self.own_jacobian)
         return form
 
-    def of_channel(self, lane: int, samples: int, bins: slice) -> Array:
-        """(samples + 1, bins + 1), with the sums last."""
+    def of_channel(self, lane: int, samples: int, bins: slice) -> tuple[Array, Array]:
+        """The errors (samples + 1, bins + 1) with the sums last, and the covariance of the samples' sums."""
         rows = [*range(samples), -1]
         at = slice(lane * self.width + bins.start, lane * self.width + bins.stop)
-        summed = self.jacobian[rows, at].sum(axis=1)
-        common = summed @ self.column_root
-        common += np.tensordot(self.own_jacobian[rows, :, at], self.own_root[:, at], 2)
-        total = np.square(common).sum(axis=1) + np.square(summed) @ self.column_private
-        total += self.private_variance[rows, at].sum(axis=1)
-        variances: Array = np.column_stack([self.variance[rows, at], total])
-        return np.sqrt(np.where(variances > 0, variances, 0.0))
+        summed, own = self.jacobian[rows, at].sum(axis=1), self.own_jacobian[rows, :, at]
+        common = summed @ self.column_root + np.tensordot(own, self.own_root[:, at], 2)
+        among = common @ common.T + (summed * self.column_private) @ summed.T
+        among += np.tensordot(
+            np.einsum("sjb,jkb->skb", own, self.within_bin[:, :, at]), own, ([1, 2], [1, 2])
+        )
+        variances: Array = np.column_stack([self.variance[rows, at], np.diag(among)])
+        return np.sqrt(np.where(variances > 0, variances, 0.0)), among[:-1, :-1]

@@ -159,12 +159,15 @@ class TemplateTerm(Term):
             errors = YieldErrors(yields, covariance) if covariance else None
             for each in placements:
                 channel = each.channel.spec
+                count = len(channel.samples)
+                spread, among = errors.of_channel(each.lane, count, each.bins) if errors else (None, None)
                 found[channel.name] = Prediction(
                     channel=channel.name,
                     samples=[sample.name for sample in channel.samples],
                     data=data[0][0, each.first_bin : each.first_bin + channel.bins],
-                    yields=by_sample[each.lane, : len(channel.samples), each.bins],
-                    errors=errors.of_channel(each.lane, len(channel.samples), each.bins) if errors else None,
+                    yields=by_sample[each.lane, :count, each.bins],
+                    errors=spread,
+                    covariance=among,
                     edges=channel.edges,
                 )
         return [found[channel.spec.name] for channel in self.channels]

@@ -16,7 +16,7 @@ import yaml
 from hepstat_cli import __version__
 from hepstat_cli.document import Document
 from hepstat_cli.report.hepdata.measurements import measurement_tables
-from hepstat_cli.report.hepdata.results import HepdataTable, data_tables, label
+from hepstat_cli.report.hepdata.results import HepdataTable, data_tables, from_table, label
 from hepstat_cli.report.labels import plain
 from hepstat_cli.report.table import Table
 
@@ -30,12 +30,14 @@ _resolved: Callable[..., str] = yaml.resolver.Resolver().resolve
 _represented = yaml.representer.SafeRepresenter().represent_data
 
 
-def submission(document: Document, shown: str, tables: list[Table], path: str | None) -> bytes:
-    """Packed as the suffix of `path` says: .zip, .tar, .tar.gz or .tgz. Otherwise the single YAML file."""
-    measured = list(measurement_tables(document, shown))
-    others = (
-        each for each in data_tables(document, shown, tables) if all(each.name != m.name for m in measured)
-    )
+def submission(document: Document, shown: str | None, tables: list[Table], path: str | None) -> bytes:
+    """Packed as the suffix of `path` says: .zip, .tar, .tar.gz or .tgz. Otherwise the single YAML file.
+
+    Without a result that is `shown`, it holds the `tables` alone.
+    """
+    measured = list(measurement_tables(document, shown)) if shown else []
+    found = data_tables(document, shown, tables) if shown else map(from_table, tables)
+    others = (each for each in found if all(each.name != m.name for m in measured))
     parts = [part for table in (*measured, *others) for part in table.split(_MOST_VALUES)]
     warnings = "".join(f" Warning: {label(each.message)}" for each in document.warnings)
     asimov = " These are expected results, from an Asimov sample." * document.asimov

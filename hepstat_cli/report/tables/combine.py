@@ -17,21 +17,27 @@ def combine_tables(result: CombineResult) -> list[Table]:
         ]
         rows.append(["Total", *(Shift(each.plus, -each.minus) for each in result.observables)])
         header: list[str | Label] = ["Source", *(map(Label, names) if names[1:] else ["Error"])]
-        found.append(Table("Errors by source", header, rows, (len(rows) - 1,), role="summary"))
+        found.append(Table("Errors by source", header, rows, (len(rows) - 1,), role="summary", name="errors"))
     if result.correlation:
         rows = [
             [Label(name), *(Fixed(rho, 2) for rho in row)]
             for name, row in zip(names, result.correlation, strict=True)
         ]
-        found.append(Table("Correlation", ["Observable", *map(Label, names)], rows, role="summary"))
+        found.append(
+            Table("Correlation", ["Observable", *map(Label, names)], rows, role="summary", name="correlation")
+        )
     found += [_scan(scan, names) for scan in result.scans or ()]
     if result.shared:
         rows = [[each.name, ", ".join(each.inputs), each.correlation] for each in result.shared]
         header = ["Parameter", "Inputs", "Correlation"]
-        found.append(Table("Shared", header, rows, role="summary", brief=_BRIEF))
+        found.append(Table("Shared", header, rows, role="summary", name="shared", brief=_BRIEF))
     if result.renamed:
         rows = [[each.input, each.kind, each.old, each.new] for each in result.renamed]
-        found.append(Table("Renamed", ["Input", "Kind", "From", "To"], rows, role="summary", brief=_BRIEF))
+        found.append(
+            Table(
+                "Renamed", ["Input", "Kind", "From", "To"], rows, role="summary", name="renamed", brief=_BRIEF
+            )
+        )
     return found
 
 
@@ -54,7 +60,15 @@ def _inputs(result: CombineResult) -> Table:
     header: list[str | Label] = ["Input", *["Observable"] * several, result.poi or "Value", "Pull", *weights]
     method = result.method.replace("blue", "BLUE")
     rows = combined + [row(number, each) for number, each in enumerate(result.inputs)]
-    return Table(f"Combination ({method})", header, rows, (len(combined),), _notes(result), brief=_BRIEF)
+    return Table(
+        f"Combination ({method})",
+        header,
+        rows,
+        (len(combined),),
+        _notes(result),
+        brief=_BRIEF,
+        name="combination",
+    )
 
 
 def _notes(result: CombineResult) -> tuple[str, ...]:
@@ -87,4 +101,4 @@ def _scan(scan: CorrelationScan, names: list[str]) -> Table:
     ]
     notes = tuple(f"At {point.correlation:g}: {point.reason}" for point in scan.points if point.reason)
     header: list[str | Label] = ["Correlation", *map(Label, names), "χ²"]
-    return Table(f"Scan of the correlation of {scan.source}", header, rows, notes=notes[:3])
+    return Table(f"Scan of the correlation of {scan.source}", header, rows, notes=notes[:3], name="scan")

@@ -1,29 +1,46 @@
 """Tables of a fit."""
 
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
 from hepstat_cli.document.results.derived import DerivedQuantities
-from hepstat_cli.document.results.fit import ChannelYields, FitResult, FittedParameter, GapYield, Yield
+from hepstat_cli.document.results.fit import FitResult, FittedParameter
 from hepstat_cli.report.pieces import piece_around, pieces_in_words
 from hepstat_cli.report.table import Cell, Table, Uncertain, fixed
 from hepstat_cli.report.tables.pois import compatibility_notes, several_poi_tables
-from hepstat_cli.report.tables.wording import first_reasons
+from hepstat_cli.report.tables.wording import first_reasons, sentence
+from hepstat_cli.report.tables.yields import BOTH, bins_table, counted_channels, yields_table
+from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.syntax.names import family_of
 
 # What a terminal shows of a large model.
 _MOST_PARAMETERS = 25
-_MOST_YIELDS = 40
 _MOST_REASONS = 5
 _NOTABLE_PULL = 2
+# In print. A larger matrix would run over many pages.
+_MOST_CORRELATED = 30
 
 
 def fit_tables(result: FitResult) -> list[Table]:
-    """The parameters, what several POIs add, any derived quantities, and the yields."""
+    """The parameters, what several POIs add, and any derived quantities."""
     derived = _derived(result.derived) if result.derived else []
-    return [
-        _parameters(result),
-        *several_poi_tables(result),
-        *derived,
-        *([_yields(result)] if result.yields else []),
-    ]
+    return [_parameters(result), *several_poi_tables(result), *derived]
+
+
+def yields_tables(result: FitResult, look: Presentation) -> list[Table]:
+    """The table of yields, if the fit has any."""
+    return [yields_table(result, look)] if counted_channels(result) else []
+
+
+def tables_on_request(result: FitResult, look: Presentation) -> dict[str, Callable[[], Table]]:
+    """By name, the tables that are made only if they are picked."""
+    found: dict[str, Callable[[], Table]] = {}
+    if counted_channels(result):
+        found = {stage: partial(yields_table, result, look, [stage]) for stage in BOTH}
+        found["bins"] = partial(bins_table, result, look)
+    return found | ({"correlation": partial(_correlation, result)} if result.correlation.names else {})
 
 
 def estimate(parameter: FittedParameter) -> Uncertain | float:
@@ -70,7 +87,11 @@ def _parameters(result: FitResult) -> Table:
     ]
     notes = _quality(result) + compatibility_notes(result) + first_reasons(reasons, _MOST_REASONS)
     return Table.of_columns(
-        "Fit", columns, notes=notes, brief=_MOST_PARAMETERS + len(result.pois.names if result.pois else ())
+        "Fit",
+        columns,
+        notes=notes,
+        name="parameters",
+        brief=_MOST_PARAMETERS + len(result.pois.names if result.pois else ()),
     )
 
 
@@ -100,43 +121,21 @@ def _quality(result: FitResult) -> list[str]:
     ]
 
 
-def _yields(result: FitResult) -> Table:
-    rows: list[list[Cell]] = []
-    rules, has_gaps = [], any(channel.total.in_gaps for channel in result.yields)
-    for channel in result.yields:
-        rules.append(len(rows))
-        samples = [*channel.samples, channel.total] if len(channel.samples) != 1 else channel.samples
-        for number, sample in enumerate(samples):
-            name = "Total" if sample is channel.total else sample.name
-            events = [_events(sample.prefit), _events(sample.postfit), *[_events(sample.in_gaps)] * has_gaps]
-            rows.append([None if number else _named(channel), name, *events])
-        rows.append([None, "Data", channel.total_data, channel.total_data, *[None] * has_gaps])
-    if len(rows) > _MOST_YIELDS:
-        return _totals(result)
-    where = "Not fitted" if any(channel.unfitted for channel in result.yields) else "In the gaps"
-    columns = ["Channel", "Sample", "Before the fit", "After the fit", *[where] * has_gaps]
-    return Table("Yields", columns, rows, rules[1:], keys=2, role="summary")
+def _correlation(result: FitResult) -> Table:
+    places = {name: number for number, name in enumerate(result.correlation.names)}
+    names, matrix = [name for name in by_interest(result) if name in places], result.correlation.matrix
 
+    def among(shown: list[str], *notes: str) -> Table:
+        rows = [[a, *(fixed(matrix[places[a]][places[b]], 2) for b in shown)] for a in shown]
+        return Table("Correlation", ["Parameter", *shown], rows, notes=[each for each in notes if each])
 
-def _totals(result: FitResult) -> Table:
-    rows: list[list[Cell]] = [
-        [_named(channel), channel.total_data, _events(channel.total.prefit), _events(channel.total.postfit)]
-        for channel in result.yields
-    ]
-    columns = ["Channel", "Data", "Before the fit", "After the fit"]
-    notes = ("The JSON has the yield of every sample and bin.",)
-    return Table("Yields", columns, rows, notes=notes, role="summary", brief=_MOST_YIELDS)
-
-
-def _named(channel: ChannelYields) -> str:
-    """With a word on what was not fitted."""
-    part = "" if len(channel.unfitted) == len(channel.data) else "partly "
-    state = "blinded" if None in channel.data else "masked"
-    return f"{channel.name} ({part}{state})" if channel.unfitted else channel.name
-
-
-def _events(events: Yield | GapYield | None) -> Uncertain | None:
-    return None if events is None else Uncertain(events.value, events.error)
+    reason = sentence(result.correlation.reason)
+    if len(names) <= _MOST_CORRELATED:
+        return among(names, reason)
+    note = f"These are the first {_MOST_CORRELATED} of {len(names)} parameters. CSV and the JSON have all."
+    rows = [[a, *(matrix[places[a]][places[b]] for b in names)] for a in names]
+    flat = Table("Correlation", ["Parameter", *names], rows)  # type: ignore[arg-type]
+    return replace(among(names[:_MOST_CORRELATED], note, reason), flat=flat)
 
 
 def _derived(derived: DerivedQuantities) -> list[Table]:
@@ -146,10 +145,12 @@ def _derived(derived: DerivedQuantities) -> list[Table]:
         for name, each in derived.quantities.items()
     ]
     notes = tuple(f"{name}: {each.reason}" for name, each in derived.quantities.items() if each.reason)
-    found = [Table("Derived quantities", ["Name", "Formula", "Value"], rows, notes=notes)]
+    found = [Table("Derived quantities", ["Name", "Formula", "Value"], rows, notes=notes, name="derived")]
     if len(derived.names) > 1:
         shifts: list[list[Cell]] = [
             [number, *variation.shifts.values()] for number, variation in enumerate(derived.variations, 1)
         ]
-        found.append(Table("Independent variations", ["Variation", *derived.names], shifts))
+        found.append(
+            Table("Independent variations", ["Variation", *derived.names], shifts, name="variations")
+        )
     return found

@@ -28,7 +28,7 @@ def _points(grid: SignalGrid) -> Table:
     for name in dict.fromkeys(name for point in points for name in point.values):
         columns[name] = [point.values.get(name) for point in points]
     columns["Fault"] = [point.fault or None for point in points]
-    return Table.of_columns(f"{len(points)} signal points", columns, brief=_ROWS_ON_A_TERMINAL)
+    return Table.of_columns(f"{len(points)} signal points", columns, brief=_ROWS_ON_A_TERMINAL, name="points")
 
 
 def _yields(likelihood: Likelihood, spec: ModelSpec) -> Table:
@@ -51,7 +51,7 @@ def _yields(likelihood: Likelihood, spec: ModelSpec) -> Table:
         rows += [[shown, name, len(each.data), total] for name, total in totals]
     columns, most = ["Channel", "Sample", "Bins", "Events"], 2 * _ROWS_ON_A_TERMINAL
     notes = () if likelihood.has_data else ("There are no data, so results will be expected ones.",)
-    return Table("Yields before the fit", columns, rows, rules[1:], notes, keys=2, brief=most)
+    return Table("Yields before the fit", columns, rows, rules[1:], notes, keys=2, brief=most, name="yields")
 
 
 def _parameters(likelihood: Likelihood, spec: ModelSpec) -> Table:
@@ -89,4 +89,6 @@ def _parameters(likelihood: Likelihood, spec: ModelSpec) -> Table:
     title = f"Parameters: {floating.total()} of {len(parameters)} float"
     columns = ["Parameter", "Kind", "Floating", "Value", "Lower", "Upper"]
     ordered = sorted(rows.values(), key=lambda row: order.get(str(row[1]), 2))
-    return Table(title, columns, ordered, notes=notes, role="summary", brief=_ROWS_ON_A_TERMINAL)
+    return Table(
+        title, columns, ordered, notes=notes, role="summary", name="parameters", brief=_ROWS_ON_A_TERMINAL
+    )

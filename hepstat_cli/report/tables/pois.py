@@ -19,7 +19,9 @@ def several_poi_tables(result: FitResult) -> list[Table]:
             [name, *(fixed(each, 2) for each in row)]
             for name, row in zip(pois.names, pois.correlation, strict=True)
         ]
-        tables.append(Table("Correlations of the POIs", ["POI", *pois.names], rows, role="summary"))
+        tables.append(
+            Table("Correlations of the POIs", ["POI", *pois.names], rows, role="summary", name="pois")
+        )
     return tables
 
 
@@ -72,4 +74,6 @@ def _spectrum(spectrum: UnfoldedSpectrum) -> Table:
         f"Prediction{unit}": [*(spectrum.prediction or ())],
     }
     notes = ["Regularised: 'hepstat toys' gives the bias at an injected spectrum."] * spectrum.regularised
-    return Table.of_columns(SPECTRUM_TITLE, keys | columns, notes=notes, keys=len(keys), brief=40)
+    return Table.of_columns(
+        SPECTRUM_TITLE, keys | columns, notes=notes, keys=len(keys), brief=40, name="spectrum"
+    )

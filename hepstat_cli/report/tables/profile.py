@@ -21,7 +21,9 @@ def profile_tables(result: ProfileResult) -> list[Table]:
         how = "exactly" if result.method == "exact" else "by toys"
         notes.append(f"The intervals are those of Feldman and Cousins, calibrated {how}.")
     columns = ["Parameter", "Confidence", "Best fit", "Lower", "Upper"]
-    intervals = Table("Profile likelihood", columns, rows, notes=notes, keys=2, role="summary")
+    intervals = Table(
+        "Profile likelihood", columns, rows, notes=notes, keys=2, role="summary", name="intervals"
+    )
     return [intervals, _scan(result)]
 
 
@@ -56,4 +58,5 @@ def _scan(result: ProfileResult) -> Table:
         notes=(result.reason,) if result.reason else (),
         keys=len(result.parameters),
         role="bulk",
+        name="scan",
     )

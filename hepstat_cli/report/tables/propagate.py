@@ -14,16 +14,18 @@ def propagate_tables(result: PropagateResult) -> list[Table]:
     quantities = result.quantities
     rows: list[list[Cell]] = [[Label(name), each.formula, _value(each)] for name, each in quantities.items()]
     notes = [f"{name}: {each.reason}." for name, each in quantities.items() if each.reason]
-    found = [Table("Derived quantities", ["Name", "Formula", "Value"], rows, notes=notes)]
+    found = [Table("Derived quantities", ["Name", "Formula", "Value"], rows, notes=notes, name="derived")]
     shares = {name: quantities[name].shares or {} for name in result.names}
     percent = {name: {key: Fixed(100 * x, 1) for key, x in each.items()} for name, each in shares.items()}
-    found += _summary("Shares of the variance, in %", "Input", percent)
-    found += _summary("Errors by source", "Source", {n: quantities[n].breakdown or {} for n in result.names})
+    found += _summary("shares", "Shares of the variance, in %", "Input", percent)
+    found += _summary(
+        "errors", "Errors by source", "Source", {n: quantities[n].breakdown or {} for n in result.names}
+    )
     correlation = {
         name: {other: Fixed(rho, 2) for other, rho in zip(result.names, row, strict=True)}
         for name, row in zip(result.names, result.correlation, strict=True)
     }
-    return found + _summary("Correlation", "Name", correlation)
+    return found + _summary("correlation", "Correlation", "Name", correlation)
 
 
 def _value(each: PropagatedQuantity) -> Cell:
@@ -34,8 +36,12 @@ def _value(each: PropagatedQuantity) -> Cell:
     return with_error(each.value, each.plus, each.minus)
 
 
-def _summary(title: str, key: str, columns: Mapping[str, Mapping[str, Cell]]) -> list[Table]:
+def _summary(name: str, title: str, key: str, columns: Mapping[str, Mapping[str, Cell]]) -> list[Table]:
     """A table with a column for each quantity, unless it would have only one row."""
-    names = dict.fromkeys(name for column in columns.values() for name in column)
-    rows: list[list[Cell]] = [[Label(name), *(each.get(name) for each in columns.values())] for name in names]
-    return [Table(title, [key, *map(Label, columns)], rows, role="summary", brief=40)] if rows[1:] else []
+    keys = dict.fromkeys(row for column in columns.values() for row in column)
+    rows: list[list[Cell]] = [[Label(row), *(each.get(row) for each in columns.values())] for row in keys]
+    return (
+        [Table(title, [key, *map(Label, columns)], rows, role="summary", brief=40, name=name)]
+        if rows[1:]
+        else []
+    )

@@ -33,5 +33,5 @@ def region_tables(result: BeltResult, region: BeltRegion) -> list[Table]:
     columns = [*region.parameters, "p_value", "twice_delta_nll", "critical", "toys"]
     return [
         Table(title, ["Parameter", "Best fit", "Lowest", "Highest"], rows, notes=notes, role="summary"),
-        Table("Tests on the grid", columns, points, keys=2, role="bulk"),
+        Table("Tests on the grid", columns, points, keys=2, role="bulk", name="grid"),
     ]

@@ -80,7 +80,7 @@ def _linearity(lines: list[Linearity]) -> Table:
         "χ²": [Fixed(line.chi2, 1) for line in lines],
         "dof": [line.dof for line in lines],
     }
-    return Table.of_columns("Linearity", columns, role="summary")
+    return Table.of_columns("Linearity", columns, name="linearity", role="summary")
 
 
 def _coverage(coverage: CoverageStudy) -> Table:
@@ -97,7 +97,7 @@ def _coverage(coverage: CoverageStudy) -> Table:
         "Summed exactly over all outcomes." if coverage.exact else f"{worst.count:,} toys at each point.",
     )
     title = f"Coverage of '{coverage.command}'"
-    return Table.of_columns(title, keys | columns, notes=notes, keys=len(keys), brief=40)
+    return Table.of_columns(title, keys | columns, name="coverage", notes=notes, keys=len(keys), brief=40)
 
 
 def compare_tables(result: CompareResult) -> list[Table]:
@@ -113,12 +113,14 @@ def compare_tables(result: CompareResult) -> list[Table]:
         "Posterior": [with_error(p, result.posterior_error) for p in result.posterior or (None, None)],
     }
     notes = (f"No posterior: {result.reasons['posterior']}.",) if "posterior" in result.reasons else ()
-    side_by_side = Table.of_columns("Two models of the same data", columns, notes=notes, role="summary")
+    side_by_side = Table.of_columns(
+        "Two models of the same data", columns, name="models", notes=notes, role="summary"
+    )
     if not (roc := result.roc):
         return [side_by_side, _tests(result)]
     curve = {"Threshold": roc.threshold, "Size": roc.size, "Power": roc.power}
     tests = replace(_tests(result), role="summary")
-    return [side_by_side, tests, Table.of_columns("ROC curve", curve, role="bulk")]
+    return [side_by_side, tests, Table.of_columns("ROC curve", curve, role="bulk", name="roc")]
 
 
 def _tests(result: CompareResult) -> Table:
@@ -157,7 +159,7 @@ def spurious_tables(result: SpuriousResult) -> list[Table]:
     }
     verdict = f"The test {'passes' if result.passed else 'fails'} at a threshold of {result.threshold:g}"
     fitted = Table.of_columns("Signal fitted to a signal-free template", columns, keys=keys)
-    return [fitted, Table.of_columns(verdict, verdicts, role="summary")]
+    return [fitted, Table.of_columns(verdict, verdicts, name="verdict", role="summary")]
 
 
 def check_tables(result: CheckResult) -> list[Table]:
@@ -168,7 +170,7 @@ def check_tables(result: CheckResult) -> list[Table]:
     rows = [[each.severity, each.code, each.where, each.message] for each in result.findings]
     notes = [f"Not listed, unless with {option('all')}: {unlisted}."] if unlisted else []
     columns = ["Severity", "Code", "Where", "Message"]
-    findings = Table(f"Findings: {summary}", columns, rows, notes=notes, keys=2)
+    findings = Table(f"Findings: {summary}", columns, rows, notes=notes, keys=2, name="findings")
     agreement = [_agreement(result)] if result.agreement else []
     return [findings, *agreement, *map(_slices, result.comparisons or ())]
 
@@ -180,7 +182,7 @@ def _agreement(result: CheckResult) -> Table:
         for e in worst_first
     ]
     columns = ["Channel", "Bins", "Data", "Model", "χ²", "Expected χ²", "p-value"]
-    return Table("Agreement after the fit", columns, rows, role="summary", brief=10)
+    return Table("Agreement after the fit", columns, rows, role="summary", brief=10, name="agreement")
 
 
 def _slices(comparison: SliceComparison) -> Table:
@@ -191,4 +193,4 @@ def _slices(comparison: SliceComparison) -> Table:
         rows.append([each.low, each.high, *events, ratio, Fixed(each.chi2, 1), each.dof, each.p_value])
     title = f"{comparison.observable} in slices of {comparison.variable}, channel {comparison.channel}"
     columns = ["From", "To", "Data", "Simulation", "Ratio", "χ²", "Bins", "p-value"]
-    return Table(title, columns, rows, keys=2, role="summary", brief=30)
+    return Table(title, columns, rows, keys=2, role="summary", brief=30, name="slices")

@@ -41,7 +41,7 @@ def syst_table_tables(result: SystTableResult) -> list[Table]:
     if result.method == "impacts":
         return [
             *map(_ranking, columns),
-            Table("Totals", ["Error", *headings], totals, notes=notes, role="summary"),
+            Table("Totals", ["Error", *headings], totals, notes=notes, role="summary", name="totals"),
         ]
     by_name = [{each.name: each for each in _by_family(column.sources)} for column in columns]
     external = {each.name for each in columns[0].sources if each.external}
@@ -50,12 +50,14 @@ def syst_table_tables(result: SystTableResult) -> list[Table]:
         for name in _by_largest_share(columns, by_name)
     ]
     title = f"Errors of {listed((each.name for each in columns), 3)} ({result.method})"
-    return [Table(title, ["Source", *headings], rows + totals, (len(rows),), notes)]
+    return [Table(title, ["Source", *headings], rows + totals, (len(rows),), notes, name="errors")]
 
 
 def _ranking(column: ErrorColumn) -> Table:
     names = ["Parameter", *(_titled(f"{stage}-fit impact", column) for stage in ("Post", "Pre")), "Pull"]
-    return Table(f"Impacts on {column.name}", names, list(map(_ranked, column.sources)), brief=_BRIEF)
+    return Table(
+        f"Impacts on {column.name}", names, list(map(_ranked, column.sources)), brief=_BRIEF, name="impacts"
+    )
 
 
 def _by_largest_share(columns: list[ErrorColumn], by_name: list[dict[str, SourceShifts]]) -> list[str]:
@@ -135,7 +137,9 @@ def _yields(channel: str, columns: list[ErrorColumn]) -> Table:
     rows: list[list[Cell]] = [["Yield", *(column.value for column in columns)]]
     rows += [[name, *(_cell(each.get(name)) for each in by_name)] for name in names]
     header: list[str | Label] = ["Source", *(_titled(column.sample or "", column) for column in columns)]
-    return Table(f"Effects on the yields in {channel}", header, rows + _totals(columns), (1, len(rows)))
+    return Table(
+        f"Effects on the yields in {channel}", header, rows + _totals(columns), (1, len(rows)), name="errors"
+    )
 
 
 def _without_ranges(column: ErrorColumn) -> ErrorColumn:
@@ -173,4 +177,4 @@ def _typed(result: SystTableResult, role: Literal["summary", "bulk"]) -> Table:
         notes.append("Bounds are counted in full.")
     header: list[str | Label] = ["Source", *(Label(_titled(column.name, column)) for column in columns)]
     ruled = [rule for rule in [*rules, len(rows)] if rule]
-    return Table("Systematic errors", header, rows + _totals(columns), ruled, notes, role=role)
+    return Table("Systematic errors", header, rows + _totals(columns), ruled, notes, role=role, name="errors")

@@ -59,8 +59,17 @@ def _bayes(summary: BayesSummary, poi: str, cl: float) -> list[Table]:
         intervals.append([each.prior, *central, *shortest])
     limit_columns = ["Prior", "Upper limit", "Median", "Mode"]
     interval_columns = ["Prior", "Central from", "Central to", "Shortest from", "Shortest to"]
-    first = Table(f"Posterior of {poi}", limit_columns, limits, notes=notes, role="summary")
-    return [first, Table(f"Credible intervals at {percent(cl)}", interval_columns, intervals, role="summary")]
+    first = Table(f"Posterior of {poi}", limit_columns, limits, notes=notes, role="summary", name="posterior")
+    return [
+        first,
+        Table(
+            f"Credible intervals at {percent(cl)}",
+            interval_columns,
+            intervals,
+            role="summary",
+            name="intervals",
+        ),
+    ]
 
 
 def exclusion_tables(result: ExclusionResult) -> list[Table]:

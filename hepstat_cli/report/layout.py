@@ -1,0 +1,129 @@
+"""How tables are laid out on a page: numbers lined up, and large tables in parts."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+
+from hepstat_cli.report.labels import plain
+from hepstat_cli.report.rounding import Rounded, rounded_column
+from hepstat_cli.report.table import ABSENT, Label, Table
+
+Printed = Rounded | str | Label | None
+# Widths are in digits. Each is half an em, which is also what a letter takes on average.
+_GAP = 2.4
+# Text that is wider wraps, where the table would not fit otherwise.
+_NARROWEST_TEXT = 24
+
+
+class PrintedColumn(Struct, frozen=True):
+    """Rounded cells. `wrapped` is the width at which its text wraps, if it has to."""
+
+    heading: str | Label
+    cells: list[Printed]
+    wrapped: float | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it holds numbers, and so is set flush right."""
+        return any(isinstance(cell, Rounded) for cell in self.cells)
+
+    def halves(self) -> list[tuple[str, str]]:
+        """Each cell as plain text, in two parts that meet at the ± or else at the decimal point."""
+        with_errors = any(isinstance(cell, Rounded) and cell.value and cell.errors for cell in self.cells)
+        return [
+            (plain(cell or ""), "")
+            if not isinstance(cell, Rounded)
+            else ((str(cell), "") if with_errors and not cell.errors else cell.parts())
+            for cell in self.cells
+        ]
+
+    def width(self) -> float:
+        """An estimate, in digits."""
+        cells = max((_width(cell) for cell in self.cells), default=0.0)
+        numbers = [cell for cell in self.cells if isinstance(cell, Rounded) and cell.value and cell.errors]
+        if numbers:
+            value = max(len(cell.value) for cell in numbers)
+            cells = max(cells, value + max(_width(cell) - len(cell.value) for cell in numbers))
+        return max(cells, _width(self.heading))
+
+
+class Part(Struct, frozen=True):
+    """Some columns of a table. `rules` numbers the rows that have a line above them."""
+
+    columns: list[PrintedColumn]
+    rules: Sequence[int]
+
+    @property
+    def length(self) -> int:
+        """The number of rows."""
+        return len(self.columns[0].cells) if self.columns else 0
+
+    def of_rows(self, rows: Sequence[int]) -> "Part":
+        """With these rows alone."""
+        columns = [PrintedColumn(c.heading, [c.cells[row] for row in rows], c.wrapped) for c in self.columns]
+        return Part(columns, [number for number, row in enumerate(rows) if number and row in self.rules])
+
+    def without_absent(self, keys: int) -> "Part":
+        """Without the rows that have nothing in these columns, such as a sample of other regions."""
+        others = self.columns[keys:]
+        return self.of_rows(
+            [n for n in range(self.length) if not others or any(c.cells[n] != ABSENT for c in others)]
+        )
+
+    def pages(self, most: int) -> Iterator["Part"]:
+        """In pieces of at most so many rows, each ending at a rule if one is in its lower half."""
+        starts = [0]
+        while starts[-1] + most < self.length:
+            end = starts[-1] + most
+            starts.append(max((rule for rule in self.rules if end - most // 2 <= rule <= end), default=end))
+        return (self.of_rows(range(*ends)) for ends in pairwise([*starts, self.length]))
+
+
+def printed_columns(table: Table) -> list[PrintedColumn]:
+    """With every number rounded."""
+    return [PrintedColumn(name, rounded_column(table.column(n))) for n, name in enumerate(table.columns)]
+
+
+def parts(table: Table, width: float) -> list[Part]:
+    """Sets of columns of about equal number that fit `width` digits, each starting with the keys."""
+    columns, keys = printed_columns(table), table.keys
+    sizes = [each.width() + _GAP for each in columns]
+    texts = [n for n, each in enumerate(columns) if not each.is_numeric and sizes[n] > _NARROWEST_TEXT + _GAP]
+    if texts and sum(sizes) > width:
+        spare = width - sum(size for n, size in enumerate(sizes) if n not in texts)
+        # A table that is split in any case gives a third of each part to its labels.
+        room = spare / len(texts) if spare / len(texts) >= _NARROWEST_TEXT + _GAP else width / 3
+        for n in (n for n in texts if sizes[n] > room):
+            columns[n], sizes[n] = PrintedColumn(columns[n].heading, columns[n].cells, room - _GAP), room
+    room = width - sum(sizes[:keys]) + 1e-9
+    groups = _grouped(sizes[keys:], room, len(columns))
+    even = _grouped(sizes[keys:], room, -(-(len(columns) - keys) // len(groups)))
+    return [
+        Part(columns[:keys] + [columns[keys + n] for n in group], table.rules).without_absent(keys)
+        for group in (even if len(even) == len(groups) else groups)
+    ]
+
+
+def _grouped(sizes: list[float], room: float, most: int) -> list[list[int]]:
+    groups, used = [list[int]()], 0.0
+    for number, size in enumerate(sizes):
+        if groups[-1] and (used + size > room or len(groups[-1]) >= most):
+            groups.append([])
+            used = 0.0
+        groups[-1].append(number)
+        used += size
+    return groups
+
+
+def _width(cell: Printed) -> float:
+    """From the widths of Computer Modern's characters."""
+    if isinstance(cell, Rounded):
+        errors = max(map(len, cell.errors), default=0)
+        errors_width = 0.8 * errors + 0.8 if len(cell.errors) == 2 else errors + 1.5 * bool(errors)
+        power = 7 + 0.8 * len(str(cell.exponent)) if cell.exponent else 0
+        return len(cell.value) + 0.6 * cell.value.startswith("-") + errors_width + power
+    return sum(
+        1.5 if c.isupper() or c in "mw%+−=<>&" else 0.7 if c in "fijlrt .,:;()[]_-" else 1.05
+        for c in plain(cell or "")
+    )
