@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.hessian import Hessian
+from hepstat_cli.numerics.low_rank import Subspace
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -19,10 +20,11 @@ FLAT = 1e-9
 
 
 class Covariance(Struct, dict=True, eq=False):
-    """V[i, j] = common[i]·common[j], plus private[i]·private[j] if i and j are in the same cell.
+    """V[i, j] = Σ signs·common[i]·common[j], plus private[i]·private[j] if i and j are in the same cell.
 
     A cell is the parameters of one bin, or a parameter on its own. Held parameters have zero rows.
-    `degenerate` marks those that move along a flat direction: their entries mean nothing.
+    `degenerate` marks those that move along a flat direction: their entries mean nothing. Negative `signs` take
+    the directions that the data constrain out of the private variances of a low-rank Hessian.
     """
 
     common: Array
@@ -30,6 +32,7 @@ class Covariance(Struct, dict=True, eq=False):
     cell: Index
     degenerate: Mask
     flat_directions: int = 0
+    signs: Array | float = 1.0
 
     @classmethod
     def independent(cls, errors: Array) -> "Covariance":
@@ -45,14 +48,22 @@ class Covariance(Struct, dict=True, eq=False):
     @cached_property
     def errors(self) -> Array:
         """√V[i, i]."""
-        variances: Array = np.square(self.common).sum(axis=1) + np.square(self.private).sum(axis=1)
-        return np.sqrt(variances)
+        common: Array = (np.square(self.common) * self.signs).sum(axis=1)
+        return np.sqrt(common + np.square(self.private).sum(axis=1))
 
     def between(self, rows: Index, columns: Index) -> Array:
         """Some rows and columns of V."""
         same_cell: Mask = self.cell[rows, None] == self.cell[columns]
         private: Array = self.private[rows] @ self.private[columns].T
-        return self.common[rows] @ self.common[columns].T + same_cell * private
+        return self.common[rows] @ (self.common[columns] * self.signs).T + same_cell * private
+
+    def times_among(self, shared: Index, vectors: Array) -> Array:
+        """`vectors` @ V among some parameters, of which no two are in one cell."""
+        if 2 * self.common.shape[1] > len(shared):
+            return vectors @ self.between(shared, shared)
+        common, private = self.common[shared], np.square(self.private[shared]).sum(axis=1)
+        product: Array = (vectors @ common * self.signs) @ common.T + vectors * private
+        return product
 
     def column(self, index: int) -> Array:
         """V[:, index]."""
@@ -63,13 +74,18 @@ class Covariance(Struct, dict=True, eq=False):
         in_cell = np.zeros((len(self.cell), self.private.shape[1], len(vectors)))
         np.add.at(in_cell, self.cell, self.private[:, :, None] * vectors.T[:, None])
         private: Array = (self.private[:, :, None] * in_cell[self.cell]).sum(axis=1).T
-        return vectors @ self.common @ self.common.T + private
+        return (vectors @ self.common * self.signs) @ self.common.T + private
 
     def draw(self, count: int, rng: "Generator") -> Array:
         """`count` normal vectors with mean zero and this covariance."""
-        common = rng.standard_normal((count, self.common.shape[1])) @ self.common.T
+        weights = rng.standard_normal((count, self.common.shape[1]))
         per_cell = rng.standard_normal((count, *self.private.shape))
         private: Array = (per_cell[:, self.cell] * self.private).sum(axis=2)
+        if np.any(removed := self.signs < 0):
+            # Those directions are projected out of the private draws.
+            units = np.where(self.private[:, 0] > 0, self.private[:, 0], np.inf)
+            weights[:, removed] = -(private / units**2) @ self.common[:, removed]
+        common: Array = weights @ self.common.T
         return common + private
 
 
@@ -84,17 +100,32 @@ class Eigendecomposition:
         # Nothing depends on a parameter of zero scale; a unit curvature keeps it apart from the rest.
         self.idle = self.scale == 0
         self.diagonal = hessian.diagonal[0] + self.idle + self.scale * np.where(held, STIFF, 1e-15)
+        reduce = hessian.subspace if hessian.is_low_rank else hessian.eliminate
         with np.errstate(all="ignore"):
-            schur, self.parts = hessian.eliminate(self.diagonal[None])
-        self.free = ~(held | self.idle)[self.shared]
-        self.unit = self.scale[self.shared[self.free]] ** -0.5
-        scaled = schur[0][np.ix_(self.free, self.free)] * self.unit * self.unit[:, None]
+            schur, self.parts = reduce(self.diagonal[None])
+        self.subspace = schur if isinstance(schur, Subspace) else None
+        if isinstance(schur, Subspace):
+            matrix, alone = schur.matrix[0], self.scale[self.shared[schur.alone]]
+            spanned = np.diagonal(matrix)[: len(matrix) - len(alone)]
+            self.unit = np.concatenate([1 + np.abs(spanned - 1), alone]) ** -0.5
+        else:
+            self.free = ~(held | self.idle)[self.shared]
+            matrix, self.unit = schur[0][np.ix_(self.free, self.free)], self.scale[self.shared[self.free]] ** -0.5
+        scaled = matrix * self.unit * self.unit[:, None]
         self.curvatures, self.directions = np.linalg.eigh(np.nan_to_num(scaled))
+
+    def _among_shared(self, vectors: Array) -> Array:
+        """Scaled directions, as changes of the shared parameters."""
+        if self.subspace:
+            changes: Array = self.subspace.basis[0] @ (vectors * self.unit[:, None])
+            return changes
+        shared = np.zeros((len(self.shared), vectors.shape[1]))
+        shared[self.free] = vectors * self.unit[:, None]
+        return shared
 
     def _spread(self, vectors: Array) -> Array:
         """Scaled directions among the shared parameters, with the per-bin ones following at their best."""
-        shared = np.zeros((len(self.shared), vectors.shape[1]))
-        shared[self.free] = vectors * self.unit[:, None]
+        shared = self._among_shared(vectors)
         full = np.zeros((len(self.held) + 1, vectors.shape[1]))
         full[self.shared] = shared
         for part in self.parts:
@@ -112,7 +143,7 @@ class Eigendecomposition:
     def covariance(self) -> Covariance:
         """The inverse, over the directions that have a curvature."""
         # A constraint can be tiny beside the data's weight, yet no direction that feels one is flat.
-        prior = (self.prior[self.shared[self.free]] * self.unit**2) @ np.square(self.directions)
+        prior = self.prior[self.shared] @ np.square(self._among_shared(self.directions))
         flat = (self.curvatures < FLAT) & ((prior < 1e-14) | (self.curvatures < 1e-14))
         common = self._spread(self.directions[:, ~flat] / np.sqrt(self.curvatures[~flat]))
         drift = np.abs(self._spread(self.directions[:, flat])).sum(axis=1) * np.sqrt(self.scale)
@@ -121,7 +152,7 @@ class Eigendecomposition:
         private = np.zeros((size + 1, max([1, *(len(part.own) for part in self.parts)])))
         cell = np.arange(size + 1)
         private[:-1, 0] = np.abs(self.diagonal + (self.diagonal == 0)) ** -0.5
-        private[self.shared] = 0
+        private[self.shared, 0] = self.subspace.units[0] if self.subspace else 0
         for part in self.parts:
             private[part.own] = 0
             root = part.inverse_root[0].transpose(1, 2, 0)
@@ -132,4 +163,9 @@ class Eigendecomposition:
         private[self.held | self.idle | loose] = 0
         directions = int(flat.sum() + (self.idle & ~self.held).sum()) + len(set(cell[loose].tolist()))
         degenerate = (self.idle | loose | (drift > 1e-4)) & ~self.held
-        return Covariance(common, private, cell, degenerate, directions)
+        if not self.subspace:
+            return Covariance(common, private, cell, degenerate, directions)
+        removed = np.zeros((size, self.subspace.orthonormal.shape[2]))
+        removed[self.shared] = self.subspace.basis[0, :, : removed.shape[1]]
+        signs = np.repeat([1.0, -1.0], [common.shape[1], removed.shape[1]])
+        return Covariance(np.hstack([common, removed]), private, cell, degenerate, directions, signs)

@@ -4,7 +4,8 @@
 
 v is the gradient of one bin's yield. It touches its block's `columns`, and up to K parameters that
 belong to that bin alone (`own`). Those are eliminated bin by bin, so they cost time and memory in
-proportion to their number. Shapes below use n rows of the batch, B bins, G columns and P parameters.
+proportion to their number. With far more columns than bins and samples, no matrix of all columns is formed
+(low_rank.py). Shapes below use n rows of the batch, B bins, G columns and P parameters.
 """
 
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
+from hepstat_cli.numerics.low_rank import FEW_COLUMNS, LowRank, Product, Subspace
 
 # LAPACK takes one matrix at a time, which is the slower way for many small ones.
 _SMALL, _MANY = 10, 200
@@ -33,7 +35,7 @@ class Block(Struct, frozen=True):
     """What some of the data add to the Hessian. A plain dense Hessian is one block with a `corner`."""
 
     columns: Index  # (G,) distinct parameter numbers
-    corner: Array | None = None  # (n, G, G) among the columns
+    corner: Array | LowRank | None = None  # (n, G, G) among the columns
     bins: BinTerms | None = None
 
     def take(self, rows: Index) -> "Block":
@@ -46,15 +48,24 @@ class Block(Struct, frozen=True):
         bins = b and BinTerms(
             b.weight[rows], b.jacobian[rows], b.own, b.own_jacobian[rows], some(b.cross), some(b.inner)
         )
-        return Block(self.columns, some(self.corner), bins)
+        corner = self.corner.take(rows) if isinstance(self.corner, LowRank) else some(self.corner)
+        return Block(self.columns, corner, bins)
+
+    def rank(self) -> int:
+        """How many vectors span its share of the Hessian among the columns, at most."""
+        if self.bins is None or isinstance(self.corner, np.ndarray):
+            return len(self.columns)
+        second_order = 0 if self.corner is None else 2 * self.corner.left.shape[1]
+        return self.bins.weight.shape[1] + self.bins.own.size + second_order
 
     def among_columns(self) -> Array:
         """Its whole share of the Hessian there, (n, G, G)."""
+        corner = self.corner.matrix if isinstance(self.corner, LowRank) else self.corner
         if self.bins is None:
-            assert self.corner is not None
-            return self.corner
+            assert corner is not None
+            return corner
         gram = _gram(self.bins.weight, self.bins.jacobian)
-        return gram if self.corner is None else gram + self.corner
+        return gram if corner is None else gram + corner
 
 
 class Eliminated(Struct, frozen=True):
@@ -86,11 +97,19 @@ class Hessian(Struct, dict=True, eq=False):
             used[block.columns] = True
         return np.flatnonzero(used)
 
+    @cached_property
+    def is_low_rank(self) -> bool:
+        """Whether `subspace` is quicker than `eliminate`."""
+        size = len(self.shared)
+        return size > FEW_COLUMNS and 3 * sum(block.rank() for block in self.blocks) < size
+
     def scale(self) -> Array:
         """The size of each diagonal element, without cancellation between its terms."""
         scale = _padded(np.abs(self.diagonal))
         for block in self.blocks:
-            if block.corner is not None:
+            if isinstance(block.corner, LowRank):
+                scale[:, block.columns] += np.abs(block.corner.elements_on_diagonal())
+            elif block.corner is not None:
                 scale[:, block.columns] += np.abs(np.diagonal(block.corner, axis1=1, axis2=2))
             if bins := block.bins:
                 scale[:, block.columns] += (bins.weight[:, None] @ np.square(bins.jacobian))[:, 0]
@@ -116,7 +135,8 @@ class Hessian(Struct, dict=True, eq=False):
         """x with (H + diag(shift))·x = right, and whether each row's matrix is positive definite."""
         diagonal = self.diagonal + shift
         solution = _padded(right / diagonal)
-        if all(block.corner is None for block in self.blocks):
+        is_first_order = all(block.corner is None for block in self.blocks)
+        if is_first_order and (len(self.blocks) == 1 or not self.is_low_rank):
             positive = self._solve_first_order(right, diagonal, solution)
         else:
             positive = self._solve_second_order(right, diagonal, solution)
@@ -128,15 +148,41 @@ class Hessian(Struct, dict=True, eq=False):
         parts = []
         for block in self.blocks:
             at, corner = self._place(block), block.among_columns()
-            if block.bins and len(own := block.bins.own):
-                inner, cross = _own_terms(block.bins)
-                inner[:, range(len(own)), range(len(own))] += np.where(own < 0, 1.0, diagonal[:, own])
-                inverse_root = _forward_substitute(inner, cross)
-                coupling = cross.reshape(len(diagonal), own.size, len(at))
-                corner = corner - coupling.mT @ coupling
-                parts.append(Eliminated(own, at, inverse_root, coupling))
+            if part := self._without_own(block, diagonal):
+                corner = corner - part.coupling.mT @ part.coupling
+                parts.append(part)
             self._add(schur, at, corner)
         return schur, parts
+
+    def subspace(self, diagonal: Array) -> tuple[Subspace, list[Eliminated]]:
+        """Like `eliminate`, with the Schur complement in the few directions that the data constrain."""
+        shared, parts = diagonal[:, self.shared], []
+        squares: list[tuple[Product, Index]] = []
+        others: list[tuple[Product, Index]] = []
+        for block in self.blocks:
+            at = self._place(block)
+            if block.bins:
+                root = np.sqrt(block.bins.weight)[..., None] * block.bins.jacobian
+                squares.append(((root, 0.5 * root), at))
+            if part := self._without_own(block, diagonal):
+                squares.append(((part.coupling, -0.5 * part.coupling), at))
+                parts.append(part)
+            if isinstance(block.corner, LowRank):
+                shared[:, at] += block.corner.diagonal
+                others.append(((block.corner.left, block.corner.right), at))
+            elif block.corner is not None:
+                others.append(((np.eye(len(at))[None], 0.5 * block.corner), at))
+        count = sum(left.shape[1] for (left, _), _ in squares)
+        return Subspace(LowRank.of(shared, squares + others), self.scale()[:, self.shared], count), parts
+
+    def _without_own(self, block: Block, diagonal: Array) -> Eliminated | None:
+        if not block.bins or not len(own := block.bins.own):
+            return None
+        inner, cross = _own_terms(block.bins)
+        inner[:, range(len(own)), range(len(own))] += np.where(own < 0, 1.0, diagonal[:, own])
+        inverse_root = _forward_substitute(inner, cross)
+        coupling = cross.reshape(len(diagonal), own.size, len(block.columns))
+        return Eliminated(own, self._place(block), inverse_root, coupling)
 
     def _place(self, block: Block) -> Index:
         if len(self.blocks) == 1:
@@ -152,14 +198,19 @@ class Hessian(Struct, dict=True, eq=False):
                 np.add.at(row.ravel(), flat, addition.ravel())
 
     def _solve_second_order(self, right: Array, diagonal: Array, solution: Array) -> Mask:
-        schur, parts = self.eliminate(diagonal)
+        schur, parts = self.subspace(diagonal) if self.is_low_rank else self.eliminate(diagonal)
         reduced = right[:, self.shared]
         whitened = []
         for part in parts:
             own_right = np.where(part.own < 0, 0.0, right[:, part.own])
             whitened.append((part.inverse_root * own_right[:, None]).sum(axis=2))
             reduced[:, part.at] -= (whitened[-1].reshape(len(right), 1, -1) @ part.coupling)[:, 0]
-        shared, positive = _solve_symmetric(schur, reduced, check=True)
+        if isinstance(schur, Subspace):
+            reduced, shared = schur.split(reduced)
+            inside, positive = _solve_symmetric(schur.matrix, reduced, check=True)
+            shared += (schur.basis @ inside[..., None])[..., 0]
+        else:
+            shared, positive = _solve_symmetric(schur, reduced, check=True)
         solution[:, self.shared] = shared
         for part, white in zip(parts, whitened, strict=True):
             rest = white - (part.coupling @ shared[:, part.at, None]).reshape(white.shape)

@@ -18,6 +18,7 @@ from hepstat_cli.likelihood.templates.factors import Factors, product_without
 from hepstat_cli.likelihood.templates.morph import Morph
 from hepstat_cli.numerics.arrays import Array, Index
 from hepstat_cli.numerics.hessian import BinTerms, Block
+from hepstat_cli.numerics.low_rank import FEW_COLUMNS, LowRank, dense
 
 if TYPE_CHECKING:
     from hepstat_cli.likelihood.derived import Chain, Slopes
@@ -103,6 +104,8 @@ class YieldsAt:
             cross, inner = self._slot_curvature(slope)
             diagonal = np.zeros_like(diagonal)
         bins = BinTerms(weight, jacobian, self.block.slots.own, own_jacobian, cross, inner)
+        if isinstance(corner, LowRank):
+            return Block(self.block.columns, corner, bins), diagonal
         return self._by_parameter(bins, corner, diagonal, slope)
 
     def weights(self, slope: Array) -> tuple[Array, Array]:
@@ -173,23 +176,24 @@ class YieldsAt:
             jacobian[..., : self.morph.size] += self.morph.over_samples(weight)
         return jacobian.reshape(self.count, len(self.block.bins), len(self.block.columns))
 
-    def _corner(self, slope: Array, on_factor: Array, on_template: Array, diagonal: Array) -> Array:
+    def _corner(self, slope: Array, on_factor: Array, on_template: Array, diagonal: Array) -> Array | LowRank:
         """Σ slope·∂²ν among the columns."""
         size, columns = self.morph.size, len(self.block.columns)
         gradient = self._factor_gradient.reshape(*on_factor.shape, columns)
-        half = self.factors.half_curvature(on_factor, gradient)
+        products = list(self.factors.half_curvature(on_factor, gradient))
         if size:
-            half[:, :size] += self.morph.over_bins(on_template).reshape(self.count, -1, size).mT @ gradient
-            self.morph.add_half_curvature(half[:, :size, :size], self.factor * on_template)
+            products.append((self.morph.over_bins(on_template).reshape(self.count, -1, size), gradient))
+            products += self.morph.half_curvature(self.factor * on_template)
         for value_per_width, errors, width_slope in self.additive:
             weight = 0.5 * slope.reshape(value_per_width.shape) * value_per_width
             among_samples = -(weight * width_slope) @ width_slope.mT
             samples = np.arange(errors.shape[1])
             among_samples[..., samples, samples] += (weight * errors * errors).sum(axis=3)
-            half += (among_samples @ self._factor_gradient).reshape(gradient.shape).mT @ gradient
-        corner = half + half.mT
-        corner.reshape(self.count, -1)[:, :: columns + 1] += diagonal
-        return corner
+            products.append(((among_samples @ self._factor_gradient).reshape(gradient.shape), gradient))
+        is_plain = self.block.chain is None and not len(self.block.slots.shared[0])
+        if is_plain and columns > max(FEW_COLUMNS, 4 * sum(left.shape[1] for left, _ in products)):
+            return LowRank.of(diagonal, [(each, None) for each in products])
+        return dense(diagonal, products)
 
     def _slot_curvature(self, slope: Array) -> tuple[Array, Array]:
         """Σ slope·∂²ν between slots and columns, and among the slots of a bin."""

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from hepstat_cli.likelihood.templates.interpolation import RATES
 from hepstat_cli.numerics.arrays import Array, Index
+from hepstat_cli.numerics.low_rank import Product
 
 # The last entry of the extended parameter vector is 1.
 UNIT = -1
@@ -119,18 +120,21 @@ class FactorsAt:
             terms = weighted.take(rates.sample, axis=1) * (bend - slope * slope if exact else bend)
             diagonal[:, rates.by_column.keys] += rates.by_column.reduce(np.add, terms)
 
-    def half_curvature(self, weight: Array, gradient: Array) -> Array:
-        """M (n, G, G), such that Σ weight·∂²F is M + Mᵀ plus the diagonal above."""
-        logarithmic = np.zeros_like(gradient)
-        for rates, slope, _ in self.slopes:
-            logarithmic[:, rates.sample, rates.column] = slope
-        half = (weight[..., None] * logarithmic).mT @ (gradient - 0.5 * self.value[..., None] * logarithmic)
-        rows, places = np.arange(len(half))[:, None], self.factors.places
+    def half_curvature(self, weight: Array, gradient: Array) -> Iterator[Product]:
+        """Products that sum to M (n, G, G), such that Σ weight·∂²F is M + Mᵀ plus the diagonal above."""
+        if self.slopes:
+            logarithmic = np.zeros_like(gradient)
+            for rates, slope, _ in self.slopes:
+                logarithmic[:, rates.sample, rates.column] = slope
+            yield weight[..., None] * logarithmic, gradient - 0.5 * self.value[..., None] * logarithmic
+        rows, places, size = np.arange(len(weight))[:, None], self.factors.places, self.factors.columns
         for first, second in combinations(range(len(places)), 2):
             has = np.flatnonzero(places[second] != UNIT)
             terms = weight * product_without(self.rate, self.linear, first, second)
-            np.add.at(half, (rows, places[first, has], places[second, has]), terms[:, has])
-        return half
+            distinct, number = np.unique(places[second, has], return_inverse=True)
+            others = np.zeros((len(weight), len(distinct), size))
+            np.add.at(others, (rows, number, places[first, has]), terms[:, has])
+            yield np.broadcast_to(1.0 * (distinct[:, None] == np.arange(size)), others.shape), others
 
     def changes(self, weight: Array, values: Array) -> Iterator[tuple[Index, Array]]:
         """For one point: columns, and the change in Σ weight·F as each alone moves to `values`."""

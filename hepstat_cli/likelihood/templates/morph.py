@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from hepstat_cli.likelihood.templates.interpolation import smooth_abs
 from hepstat_cli.numerics.arrays import Array, Index, Mask
+from hepstat_cli.numerics.low_rank import Product
 
 # The corner of a floor is rounded over this share of the bin's largest variation, so that a minimum
 # there has a gradient of zero.
@@ -76,8 +77,9 @@ class MorphAt:
         """The part of Σ weight·∂²h that comes from the curvature of m, (n, H)."""
         return (self.on_shift(weight).reshape(len(weight), -1) @ self.rows[:, self.size :]) * self.even_bend
 
-    def add_half_curvature(self, half: Array, weight: Array) -> None:
-        """Add M (n, H, H), such that the rest of Σ weight·∂²h is M + Mᵀ."""
+    def half_curvature(self, weight: Array) -> list[Product]:
+        """Products that sum to M (n, H, H), such that the rest of Σ weight·∂²h is M + Mᵀ."""
+        return []
 
     def changes(self, weight: Array, values: Array) -> Array:
         """For one point: the change in Σ weight·h as each column alone moves to `values`, (values, H)."""
@@ -133,14 +135,14 @@ class NonlinearMorphAt(MorphAt):
     def on_shift(self, weight: Array) -> Array:
         return self._on_phi(weight) * self.first
 
-    def add_half_curvature(self, half: Array, weight: Array) -> None:
+    def half_curvature(self, weight: Array) -> list[Product]:
         count = len(weight)
         bent = (0.5 * self._on_phi(weight) * self.second).reshape(count, -1)
         rows = np.flatnonzero(bent.any(axis=0))
         slopes = self.rows[rows, : self.size] + self.rows[rows, self.size :] * self.even_slope[:, None]
-        half += (bent[:, rows, None] * slopes).mT @ slopes
         flat = count, -1, self.size
-        half -= self.over_bins(weight).reshape(flat).mT @ self.growth.reshape(flat)
+        rescaling = -self.over_bins(weight).reshape(flat), self.growth.reshape(flat)
+        return [(bent[:, rows, None] * slopes, slopes), rescaling]
 
     def _on_phi(self, weight: Array) -> Array:
         centred: Array = weight - (weight * self.share).sum(axis=3, keepdims=True)

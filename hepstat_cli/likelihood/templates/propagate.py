@@ -17,12 +17,13 @@ class YieldErrors:
         self.own_jacobian = np.concatenate([terms.own_jacobian, [terms.own_jacobian.sum(axis=0)]])
         columns, own = yields.block.parameters, terms.own
         self.column_root, self.own_root = covariance.common[columns], covariance.common[own]
+        self.signs = covariance.signs
         self.column_private = np.square(covariance.private[columns]).sum(axis=1)
 
         cell, private = covariance.cell[own], covariance.private[own]
         self.within_bin = np.einsum("jbv,kbv->jkb", private, private) * (cell[:, None] == cell)
         coupling = self.own_root @ self.column_root.T
-        moved = self.jacobian @ covariance.between(columns, columns)
+        moved = covariance.times_among(columns, self.jacobian)
         moved += 2 * np.einsum("skb,kbg->sbg", self.own_jacobian, coupling)
         self.variance = np.einsum("sbg,sbg->sb", moved, self.jacobian) + self._form(self.within_bin)
         self.variance += self._form(np.einsum("jbv,kbv->jkb", self.own_root, self.own_root))
@@ -37,7 +38,7 @@ class YieldErrors:
         at = slice(lane * self.width + bins.start, lane * self.width + bins.stop)
         summed, own = self.jacobian[rows, at].sum(axis=1), self.own_jacobian[rows, :, at]
         common = summed @ self.column_root + np.tensordot(own, self.own_root[:, at], 2)
-        among = common @ common.T + (summed * self.column_private) @ summed.T
+        among = (common * self.signs) @ common.T + (summed * self.column_private) @ summed.T
         among += np.tensordot(
             np.einsum("sjb,jkb->skb", own, self.within_bin[:, :, at]), own, ([1, 2], [1, 2])
         )
