@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from hepstat_cli.fitting.step import guarded_length, newton_step, stiffen_towards_bounds
 from hepstat_cli.likelihood import Data, Likelihood
@@ -69,6 +70,11 @@ class Minima(Struct, frozen=True):
     # Along a held parameter, this is the slope of its profile.
     gradient: Array
     converged: Mask
+
+    @classmethod
+    def joined(cls, parts: list["Minima"]) -> "Minima":
+        """The rows of all `parts`."""
+        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
     def take(self, rows: Index) -> "Minima":
         """Some rows."""

@@ -10,7 +10,7 @@ from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.best_fit import BestFit, best_fit, deepest, members_minima, other_minima
 from hepstat_cli.fitting.minimum import ImpossibleDataError, Minimizer, Minimum, local_fit
 from hepstat_cli.fitting.newton import minimise
-from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.likelihood import Data, Likelihood, Parameters
 from hepstat_cli.numerics.arrays import Array, with_value
 from hepstat_cli.numerics.roots import bracketed_root
 
@@ -28,6 +28,13 @@ _SAME_SEARCH = 2e-3
 _USUAL_REACH = 16.5
 # A function of the parameter, with its slope. The flag asks for a search for deeper minima at that value.
 Excess = Callable[[float, bool], tuple[float, float]]
+
+
+def short_of_bounds(parameters: Parameters, origin: Array, starts: Array) -> Array:
+    """Starts on lines from `origin`, stopped before any parameter is at a bound, where a yield may vanish."""
+    return np.clip(
+        starts, *(origin + 0.8 * (bound - origin) for bound in (parameters.lower, parameters.upper))
+    )
 
 
 class Profiler(BestFit):
@@ -100,14 +107,6 @@ class Profiler(BestFit):
         found = minimise(self.likelihood, self.data, starts, self.held, precise=False, steps=15)
         return np.where(found.converged, np.maximum(2 * (found.nll - self.best.nll), 0), np.nan)
 
-    def prepare(self, values: Sequence[float]) -> None:
-        """Fit many values as one batch, ahead of `at`, which then refits only those that failed."""
-        found = minimise(
-            self.likelihood, self.data, np.array([self._start(each) for each in values]), self.held
-        )
-        for row in np.flatnonzero(found.converged).tolist():
-            self.fits[values[row]] = Minimum(self.likelihood, self.data, self.held, found, "newton", row)
-
     def width(self) -> float:
         """A first guess at how far the parameter moves to raise −2 ln L by 1."""
         if not self.best.at_bound[self.index]:
@@ -164,9 +163,7 @@ class Profiler(BestFit):
 
     def gaps(self, threshold: float, lower: float, upper: float) -> list[tuple[float, float]]:
         """The stretches between the ends of an interval where the profile is above the threshold."""
-        minima = sorted(
-            [self.estimate, *(float(fit.x[self.index]) for fit in self._minima_within(threshold))]
-        )
+        minima = sorted([self.estimate, *(float(fit.x[self.index]) for fit in self.minima_within(threshold))])
         walls = [
             left + share * (right - left) for left, right in pairwise(minima) for share in (0.25, 0.5, 0.75)
         ]
@@ -190,7 +187,7 @@ class Profiler(BestFit):
 
     def outermost(self, excess: Excess, end: float | None, side: int, within: float) -> float | None:
         """The root of `excess` beyond `end`, if it is negative at a further minimum up to `within` higher."""
-        fits = [*self._minima_within(within), *self.fits.values()]
+        fits = [*self.minima_within(within), *self.fits.values()]
         for fit in sorted(fits, key=lambda fit: side * fit.x[self.index]):
             value = float(fit.x[self.index])
             is_beyond = end is not None and side * (value - end) > 0.01 * abs(end - self.estimate)
@@ -201,7 +198,8 @@ class Profiler(BestFit):
                     end = self.solve(excess, value, value + side * self.width(), side)
         return end
 
-    def _minima_within(self, within: float) -> list[Minimum]:
+    def minima_within(self, within: float) -> list[Minimum]:
+        """The other minima at which −2 ln L is less than `within` above the best fit."""
         best = self.best
         if self._others is None or self._others[0] is not best or self._others[1] < within:
             # One search serves all the usual levels; but the higher it goes, the more places a peak has.
@@ -288,9 +286,6 @@ class Profiler(BestFit):
             # Python's floats overflow in silence, and no line is worth following that far.
             share = (float(value) - float(near[self.index])) / float(direction[self.index])
             start += (share if len(known) == 1 else max(share, -2)) * direction if abs(share) < 1e100 else 0
-        parameters = self.likelihood.parameters
-        # A line must not carry a parameter to a bound, where a yield may vanish.
-        start = np.clip(start, near + 0.8 * (parameters.lower - near), near + 0.8 * (parameters.upper - near))
-        start = np.where(self.held, near, start)
+        start = np.where(self.held, near, short_of_bounds(self.likelihood.parameters, near, start))
         start[self.index] = value
         return start

@@ -23,8 +23,8 @@ class Covariance(Struct, dict=True, eq=False):
     """V[i, j] = Σ signs·common[i]·common[j], plus private[i]·private[j] if i and j are in the same cell.
 
     A cell is the parameters of one bin, or a parameter on its own. Held parameters have zero rows.
-    `degenerate` marks those that move along a flat direction: their entries mean nothing. Negative `signs` take
-    the directions that the data constrain out of the private variances of a low-rank Hessian.
+    `degenerate` marks those that move along a flat direction: their entries mean nothing. Negative `signs`
+    take the directions that the data constrain out of the private variances of a low-rank Hessian.
     """
 
     common: Array
@@ -49,7 +49,8 @@ class Covariance(Struct, dict=True, eq=False):
     def errors(self) -> Array:
         """√V[i, i]."""
         common: Array = (np.square(self.common) * self.signs).sum(axis=1)
-        return np.sqrt(common + np.square(self.private).sum(axis=1))
+        variances: Array = common + np.square(self.private).sum(axis=1)
+        return np.sqrt(variances)
 
     def between(self, rows: Index, columns: Index) -> Array:
         """Some rows and columns of V."""
@@ -110,7 +111,10 @@ class Eigendecomposition:
             self.unit = np.concatenate([1 + np.abs(spanned - 1), alone]) ** -0.5
         else:
             self.free = ~(held | self.idle)[self.shared]
-            matrix, self.unit = schur[0][np.ix_(self.free, self.free)], self.scale[self.shared[self.free]] ** -0.5
+            matrix, self.unit = (
+                schur[0][np.ix_(self.free, self.free)],
+                self.scale[self.shared[self.free]] ** -0.5,
+            )
         scaled = matrix * self.unit * self.unit[:, None]
         self.curvatures, self.directions = np.linalg.eigh(np.nan_to_num(scaled))
 

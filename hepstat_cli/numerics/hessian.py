@@ -56,7 +56,7 @@ class Block(Struct, frozen=True):
         if self.bins is None or isinstance(self.corner, np.ndarray):
             return len(self.columns)
         second_order = 0 if self.corner is None else 2 * self.corner.left.shape[1]
-        return self.bins.weight.shape[1] + self.bins.own.size + second_order
+        return int(self.bins.weight.shape[1] + self.bins.own.size + second_order)
 
     def among_columns(self) -> Array:
         """Its whole share of the Hessian there, (n, G, G)."""

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hepstat_cli.document.results.profile import Contour, ProfileResult
-from hepstat_cli.errors import NoResultError, UsageError, option
+from hepstat_cli.errors import UsageError, option
 from hepstat_cli.fitting.best_fit import BestFit, best_fit
-from hepstat_cli.fitting.minimum import ImpossibleDataError, Minimizer, Minimum
+from hepstat_cli.fitting.minimum import Minimizer, Minimum
 from hepstat_cli.fitting.newton import minimise
 from hepstat_cli.fitting.profiler import Profiler
 from hepstat_cli.inference.ensemble.plan import ToyPlan
@@ -92,10 +92,8 @@ def _profile(
         surface = np.array([found[value] for value in axes[0]])
         rises = [rise if math.isfinite(rise) else None for rise in surface.tolist()]
     else:
-        surface, lowest = _surface(profilers[0], indices[1], axes)
-        search.offer(lowest, float(best.likelihood.nll(lowest[None], best.data)[0]))
+        surface, contours = _surface(search, profilers, axes, levels)
         rises = [[rise if math.isfinite(rise) else None for rise in row] for row in surface.tolist()]
-        contours = [_contour(axes, surface, cl) for cl in levels]
     result = ProfileResult(
         parameters=[best.likelihood.parameters.names[index] for index in indices],
         best_fit=best.x[indices].tolist(),
@@ -158,41 +156,19 @@ def scan_axis(
     return axis
 
 
-def _surface(first: Profiler, second: int, axes: list[list[float]]) -> tuple[Array, Array]:
-    """−2Δln L on the grid, and the lowest point of it."""
-    from hepstat_cli.parallel.map import parallel_map
+def _surface(
+    search: BestFit, profilers: list[Profiler], axes: list[list[float]], levels: Sequence[float]
+) -> tuple[Array, list[Contour]]:
+    """−2Δln L on the grid, and its contours."""
+    from hepstat_cli.fitting.plane import Plane
+    from hepstat_cli.numerics.refinement import refined_roots
 
-    rows = list(parallel_map(_row, (first.best, first.index, second, axes[1]), axes[0], "rows of the scan"))
-    nll = np.array([values for values, _ in rows])
-    return np.maximum(2 * (nll - first.best.nll), 0), rows[int(nll.min(axis=1).argmin())][1]
-
-
-def _row(shared: tuple[Minimum, int, int, list[float]], value: float) -> tuple[Array, Array]:
-    """−ln L along the second axis at one value of the first, and its lowest point."""
-    best, first, second, axis = shared
-    likelihood = best.likelihood.with_parameters(best.likelihood.parameters.fixed_at(first, value))
-    start = best.x.copy()
-    start[first] = value
-    try:
-        centre = best_fit(likelihood, best.data, start, minimizer=best.minimizer)
-    except ImpossibleDataError:
-        return np.full(len(axis), np.inf), start
-    except NoResultError as error:
-        raise error.within(f"at {likelihood.parameters.names[first]} = {value:g}") from None
-    profiler = Profiler(likelihood, best.data, second, best.minimizer, centre)
-    if best.minimizer == "newton":
-        profiler.prepare(axis)
-    nll = {}
-    for other in sorted(axis, key=lambda each: abs(each - profiler.estimate)):
-        nll[other] = profiler.rise(other)[0] / 2 + profiler.best.nll
-    return np.array([nll[other] for other in axis]), profiler.best.x
-
-
-def _contour(axes: list[list[float]], surface: Array, cl: float) -> Contour:
-    from hepstat_cli.numerics.contours import contour_lines
-
-    threshold = chi2_threshold(cl, 2)
-    # The root of the rise is nearly linear between grid points.
-    heights = np.sqrt(np.minimum(surface, 100 * threshold))
-    lines = contour_lines(axes[0], axes[1], heights, math.sqrt(threshold))
-    return Contour(cl=cl, twice_delta_nll=threshold, lines=lines)
+    best, thresholds = profilers[0].best, [chi2_threshold(cl, 2) for cl in levels]
+    grid, others = [np.array(axis) for axis in axes], profilers[0].minima_within(_MARGIN**2 * max(thresholds))
+    plane = Plane((best, [each.index for each in profilers]), grid, thresholds, bool(others))
+    roots = refined_roots(grid, rises := plane.rises(), plane.rises_at, thresholds)
+    search.offer(plane.lowest, float(best.likelihood.nll(plane.lowest[None], best.data)[0]))
+    return rises[..., 0], [
+        Contour(cl=cl, twice_delta_nll=threshold, lines=roots.lines(math.sqrt(threshold)))
+        for cl, threshold in zip(levels, thresholds, strict=True)
+    ]

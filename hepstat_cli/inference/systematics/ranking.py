@@ -8,6 +8,7 @@ from hepstat_cli.fitting.best_fit import BestFit, other_minima, rival_starts
 from hepstat_cli.fitting.minima.quick_fits import keep_deepest
 from hepstat_cli.fitting.minimum import local_fit
 from hepstat_cli.fitting.newton import Minima, minimise
+from hepstat_cli.fitting.profiler import short_of_bounds
 from hepstat_cli.inference.systematics.centre import Centre
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 
@@ -121,13 +122,13 @@ class Ranking:
         return np.where(found.converged[:, None], found.x, origins)
 
     def _starts(self, origin: Array, moved: Index, targets: Array) -> Array:
-        """Along the lines that the covariance predicts, short of bounds, where a yield may vanish."""
+        """Along the lines that the covariance predicts."""
         parameters, covariance = self.centre.parameters, self.centre.covariance
         distinct, place = np.unique(moved, return_inverse=True)
         lines = covariance.between(distinct, np.arange(len(parameters)))[place]
         own, origin = (np.arange(len(moved)), moved), np.broadcast_to(origin, lines.shape)
         lines *= ((targets - origin[own]) / covariance.errors[moved] ** 2)[:, None]
-        starts = origin + np.clip(lines, 0.8 * (parameters.lower - origin), 0.8 * (parameters.upper - origin))
+        starts = short_of_bounds(parameters, origin, origin + lines)
         starts[own] = targets
         if (self.centre.fit.x[self.centre.pois] < 0).any():
             self._make_possible(starts)

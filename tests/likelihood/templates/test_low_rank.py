@@ -56,7 +56,7 @@ def test_solutions_and_positivity_are_those_of_the_dense_matrix(fit, exact):
     hessian = hessian_at(fit.likelihood, np.maximum(x, fit.likelihood.parameters.lower), exact)
     # A parameter that is pinned moves by its target, and pulls the others along.
     pinned, target, right = rng.random(x.shape) < 0.05, *rng.normal(size=(2, *x.shape))
-    shift = np.where(pinned, STIFF, 1e-9) * hessian.scale()
+    shift = np.where(pinned, STIFF, 1e-9 if exact else 1e-5) * hessian.scale()
     with np.errstate(invalid="ignore"):
         solution, positive = hessian.solve(np.where(pinned, shift * target, right), shift)
     for row, (matrix, free) in enumerate(zip(hessian.matrix(), ~pinned, strict=True)):
