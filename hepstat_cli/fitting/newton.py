@@ -5,17 +5,19 @@ one. A row has converged when the fall that a full step predicts, gᵀH⁻¹g/2,
 tolerance and H is positive definite. That measure is in units of each parameter's own error.
 """
 
-import math
 from functools import partial
-from itertools import product
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
 
+from hepstat_cli.fitting.batch_fits import Minima
+from hepstat_cli.fitting.kinks import settle_on_kinks
+from hepstat_cli.fitting.members import with_best_members
 from hepstat_cli.fitting.step import guarded_length, newton_step, stiffen_towards_bounds
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index, Mask
+
+__all__ = ["Minima", "minimise"]
 
 # On the predicted fall of −ln L. The last step is still taken, so the error left is far smaller.
 PRECISE = 1e-9
@@ -29,11 +31,6 @@ _OFF_EDGE = 1e-9
 # A refused step runs along a narrow valley if its curvature is below this share of that of its parameters
 # alone. It is corrected up to so often, with this many times that share as the damping.
 _NARROW, _MOST_CORRECTIONS, _ACROSS = 1e-4, 2, 30
-# Every combination of envelopes' members is fitted, up to this many. Beyond, they choose in turn, until none
-# changes its mind, or for so many sweeps.
-_MOST_COMBINATIONS, _MOST_SWEEPS = 30, 10
-# Of members that fit equally well, to this much in −ln L, the first wins.
-_TIE = 1e-7
 
 
 class Round(Struct, frozen=True):
@@ -58,32 +55,8 @@ ROUNDS = (
 # For toys of few unbinned events, whose Gauss–Newton Hessian is so rough that it takes dozens of steps.
 FEW_EVENT_ROUNDS = (Round(6, True, guarded=True), Round(40, True, guarded=True), *ROUNDS[2:])
 
-# The round for a fit with a parameter on a kink, and the move, in errors, that tests whether it is a minimum.
-_ON_KINK, _KINK_MOVE = Round(20, True), 0.02
-
-
-class Minima(Struct, frozen=True):
-    """Where each row stopped. Unless `converged`, its numbers mean nothing."""
-
-    x: Array
-    nll: Array
-    # Along a held parameter, this is the slope of its profile.
-    gradient: Array
-    converged: Mask
-
-    @classmethod
-    def joined(cls, parts: list["Minima"]) -> "Minima":
-        """The rows of all `parts`."""
-        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
-
-    def take(self, rows: Index) -> "Minima":
-        """Some rows."""
-        return Minima(self.x[rows], self.nll[rows], self.gradient[rows], self.converged[rows])
-
-    def replace(self, rows: Index, other: "Minima") -> None:
-        """Overwrite some rows with those of `other`, in place."""
-        self.x[rows], self.nll[rows] = other.x, other.nll
-        self.gradient[rows], self.converged[rows] = other.gradient, other.converged
+# For a fit with a parameter held on a kink.
+_ON_KINK = Round(20, True)
 
 
 def minimise(
@@ -94,7 +67,7 @@ def minimise(
     precise: bool = True,
     tolerance: float | None = None,
     steps: int | None = None,
-    rounds: tuple[Round, ...] = ROUNDS,
+    rounds: tuple[Round, ...] = (),
 ) -> Minima:
     """Minimise from each row of `start` (n, P), keeping the parameters `held`, (P,) or (n, P).
 
@@ -107,26 +80,7 @@ def minimise(
     )
     if not (envelopes := likelihood.envelopes):
         return fit(start, held)
-    members = {e.index: e.members(likelihood.parameters) for e in envelopes.each}
-    at_once = math.prod(map(len, members.values())) <= _MOST_COMBINATIONS
-    best = Minima(
-        start.copy(), np.full(len(start), np.inf), np.zeros(start.shape), np.zeros(len(start), bool)
-    )
-    for _ in range(1 if at_once else _MOST_SWEEPS):
-        before = best.x[:, list(members)]
-        for group in [list(members)] if at_once else [[index] for index in members]:
-            for values in product(*(members[index] for index in group)):
-                x = best.x.copy()
-                x[:, group] = values
-                found = fit(x, held | envelopes.idle(x))
-                best.replace(
-                    rows := np.flatnonzero(found.nll < best.nll - _TIE * best.converged), found.take(rows)
-                )
-                # A member that loses keeps its own values, for the next fit to start from.
-                np.copyto(best.x, found.x, where=envelopes.idle(best.x) & found.converged[:, None])
-        if (best.x[:, list(members)] == before).all():
-            break
-    return best
+    return with_best_members(fit, envelopes, likelihood.parameters, start, held)
 
 
 def _minimise(
@@ -149,7 +103,7 @@ def _minimise(
     # Rows in a narrow valley, whose curvature along it only the exact Hessian has.
     narrow = None if steps else np.zeros(len(x), dtype=bool)
     with np.errstate(all="ignore"):
-        for kind in [Round(steps, False)] if steps else rounds:
+        for kind in [Round(steps, False)] if steps else rounds or ROUNDS:
             if kind.exact and not confirmed:
                 found.converged[:], confirmed = False, True
             rows = np.flatnonzero(~found.converged & (kind.exact or narrow is None or ~narrow))
@@ -157,7 +111,8 @@ def _minimise(
             for batch in likelihood.batches(len(rows), kind.exact * shared * shared) if len(rows) else ():
                 _descend(likelihood, data, held, found, rows[batch], kind, goal, narrow)
             if kind.exact and not kind.guarded and not found.converged.all():
-                _settle_on_kinks(likelihood, data, held, found, tolerance)
+                descend = partial(_descend, likelihood, kind=_ON_KINK, tolerance=tolerance)
+                settle_on_kinks(likelihood, data, held, found, descend)
     return found
 
 
@@ -262,32 +217,6 @@ def _descend(
             nll, length, descent = nll[stay], length[stay], descent[stay]
             damping, last_fall, returns = damping[stay], last_fall[stay], returns[stay]
     found.x[rows], found.nll[rows] = x, nll
-
-
-def _settle_on_kinks(likelihood: Likelihood, data: Data, held: Mask, found: Minima, tolerance: float) -> None:
-    """Finish, in place, the fits that are stuck on a kink along one parameter, where no gradient vanishes.
-
-    The others are fitted with that one held. It is a minimum if a small move of it either way gains nothing.
-    """
-    parameters = likelihood.parameters
-    for index in {k for term in likelihood.terms for k in term.kinked().tolist()}:
-        rows = np.flatnonzero(~found.converged & np.isfinite(found.nll) & ~held[:, index])
-        if not len(rows):
-            continue
-        own, fits, pinned = (
-            data.take(rows),
-            found.take(rows),
-            held[rows] | (np.arange(len(parameters)) == index),
-        )
-        _descend(likelihood, own, pinned, fits, np.arange(len(rows)), _ON_KINK, tolerance)
-        error = likelihood.derivatives(fits.x, own, exact=False).hessian.scale()[:, index] ** -0.5
-        for move in (-_KINK_MOVE, _KINK_MOVE):
-            moved = fits.x.copy()
-            moved[:, index] = np.clip(
-                moved[:, index] + move * error, parameters.lower[index], parameters.upper[index]
-            )
-            fits.converged[~(likelihood.nll(moved, own) > fits.nll - _KINK_MOVE**2)] = False
-        found.replace(rows[fits.converged], fits.take(np.flatnonzero(fits.converged)))
 
 
 def _shorter(length: Array, descent: Array, rise: Array) -> Array:

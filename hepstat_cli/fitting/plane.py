@@ -61,9 +61,12 @@ class Plane:
         return self._sloped(self._fits).reshape(*self._numbers.shape, 3)
 
     def rises_at(self, points: Array) -> Array:
-        """The same (m, 3) at further `points` (m, 2) within the grid."""
+        """The same (m, 3) at further `points` (m, 2), each in the deepest minimum of its cell's corners."""
         fits = self._each(_fit, self._between(self._axes, self._fits.x, points))
-        fits = self._searched(fits) if self._is_multimodal else fits
+        for corner, _ in _corners(self._axes, points) if self._is_multimodal else ():
+            starts = self._fits.x[corner]
+            starts[:, self._indices] = points
+            keep_deepest(fits, np.arange(len(points)), self._each(_refit, starts))
         if fits.nll.min() < self._best.nll - DEEPER:
             self.lowest = fits.x[fits.nll.argmin()]
         return self._sloped(fits)
@@ -85,12 +88,7 @@ class Plane:
 
     def _between(self, axes: list[Array], known: Array, points: Array) -> Array:
         """Starts at the `points`, by bilinear interpolation of the parameters `known` on the `axes`."""
-        known, corners = known.reshape(len(axes[0]), len(axes[1]), -1), []
-        for axis, values in zip(axes, points.T, strict=True):
-            share, below = np.modf(np.interp(values, axis, np.arange(len(axis))))
-            below = below.astype(np.intp)
-            corners.append([(below, 1 - share), (np.minimum(below + 1, len(axis) - 1), share)])
-        blend = np.sum([(u * v)[:, None] * known[i, j] for i, u in corners[0] for j, v in corners[1]], axis=0)
+        blend = np.sum([share[:, None] * known[corner] for corner, share in _corners(axes, points)], axis=0)
         starts = np.where(self._best.held, self._best.x, blend)
         starts[:, self._indices] = points
         return starts
@@ -144,6 +142,16 @@ class Plane:
 def _every_few(count: int) -> Index:
     stride = min(max((count - 1) // _FEWEST_STEPS, 1), _STRIDE)
     return np.append(np.arange(0, count - 1, stride), count - 1)
+
+
+def _corners(axes: list[Array], points: Array) -> list[tuple[Index, Array]]:
+    """The numbers of the four points of a grid around each of `points`, and their bilinear weights."""
+    sides = []
+    for axis, values in zip(axes, points.T, strict=True):
+        share, whole = np.modf(np.interp(values, axis, np.arange(len(axis))))
+        below = whole.astype(np.intp)
+        sides.append([(below, 1 - share), (np.minimum(below + 1, len(axis) - 1), share)])
+    return [(i * len(axes[1]) + j, u * v) for i, u in sides[0] for j, v in sides[1]]
 
 
 def _refit(origin: _Origin, starts: Array) -> Minima:

@@ -39,8 +39,8 @@ def run(inputs: Inputs, options: ProfileOptions) -> Document:
     """Scan the profile likelihood of one or two parameters.
 
     Give `poi` once or twice to choose them; the model keeps its own POI for later commands. Intervals do not
-    depend on the grid, and where few events decide they are calibrated as in belt. Contours are
-    interpolated on the grid.
+    depend on the grid, and where few events decide they are calibrated as in belt. For contours, the
+    grid is refined where they cross it.
     """
     from hepstat_cli.inference.fit.profile import ONE_AND_TWO_SIGMA, profile_model
 

@@ -1,0 +1,31 @@
+"""The outcome of a batch of fits."""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from hepstat_cli.numerics.arrays import Array, Index, Mask
+
+
+class Minima(Struct, frozen=True):
+    """Where each row stopped. Unless `converged`, its numbers mean nothing."""
+
+    x: Array
+    nll: Array
+    # Along a held parameter, this is the slope of its profile.
+    gradient: Array
+    converged: Mask
+
+    @classmethod
+    def joined(cls, parts: list["Minima"]) -> "Minima":
+        """The rows of all `parts`."""
+        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
+
+    def take(self, rows: Index) -> "Minima":
+        """Some rows."""
+        return Minima(self.x[rows], self.nll[rows], self.gradient[rows], self.converged[rows])
+
+    def replace(self, rows: Index, other: "Minima") -> None:
+        """Overwrite some rows with those of `other`, in place."""
+        self.x[rows], self.nll[rows] = other.x, other.nll
+        self.gradient[rows], self.converged[rows] = other.gradient, other.converged
