@@ -231,8 +231,7 @@ class Hessian(Struct, dict=True, eq=False):
             parts.append((bins, at, give, weight, offset))
         shared_diagonal = diagonal[:, self.shared]
         if len(parts) == 1 and 1.5 * weight.shape[1] < len(self.shared):
-            root = np.sqrt(weight)[..., None] * bins.jacobian
-            shared, positive = _solve_in_bin_space(shared_diagonal, root, reduced)
+            shared, positive = _solve_in_bin_space(shared_diagonal, weight, bins.jacobian, reduced)
         else:
             normal = _diagonal_matrices(shared_diagonal)
             for bins, at, _, weight, _ in parts:
@@ -293,13 +292,16 @@ def _forward_substitute(inner: Array, cross: Array) -> Array:
     return inverse
 
 
-def _solve_in_bin_space(diagonal: Array, root: Array, right: Array) -> tuple[Array, Mask]:
-    """Solve (D + UᵀU)·x = r through a system with one equation per bin (Woodbury)."""
-    give = root / diagonal[:, None]
-    small = give @ root.mT
-    small += np.eye(root.shape[1])
-    force, positive = _solve_each(small, (give @ right[..., None])[..., 0], check=False)
-    return right / diagonal - (force[:, None] @ give)[:, 0], positive
+def _solve_in_bin_space(diagonal: Array, weight: Array, jacobian: Array, right: Array) -> tuple[Array, Mask]:
+    """Solve (D + JᵀWJ)·x = r through a system with one equation per bin (Woodbury)."""
+    errors, root = 1 / np.sqrt(diagonal), np.sqrt(weight)
+    # A matrix times its own transpose takes half the work.
+    scaled, pulls = jacobian * errors[:, None], right * errors
+    small = scaled @ scaled.mT
+    small *= root[:, None] * root[..., None]
+    small.reshape(len(small), -1)[:, :: root.shape[1] + 1] += 1
+    force, positive = _solve_each(small, root * (scaled @ pulls[..., None])[..., 0], check=False)
+    return errors * (pulls - ((root * force)[:, None] @ scaled)[:, 0]), positive
 
 
 def _solve_symmetric(matrix: Array, right: Array, check: bool) -> tuple[Array, Mask]:

@@ -51,12 +51,12 @@ class CurvePrior(Struct, frozen=True):
     bend: float = 0.25
     # Whether p may jump back above α, so that values beyond a crossing are tested too.
     has_gaps: bool = False
-    # A test takes at most this many times the toys of those before it.
-    growth: float = 4.0
+    # A test takes between these multiples of the toys of those before it.
+    growth: tuple[float, float] = (0.3, 4.0)
 
 
 # A limit's toys where many systematics blur the counts, and where few events make steps and plateaus.
-SMOOTH, STEPPED = CurvePrior(0.001, 0.3, growth=2.0), CurvePrior(0.03, 0.7)
+SMOOTH, STEPPED = CurvePrior(0.001, 0.3, growth=(0.15, 2.0)), CurvePrior(0.03, 0.7)
 # A belt's. Next to a bound it bends the more, and its slope may be a third or thrice the usual one.
 GAPPED = CurvePrior(0.2, 0.7, stray=0.15, bend=0.5, has_gaps=True)
 
@@ -230,7 +230,7 @@ class _TargetSearch:
             # Earlier tests still count, so only the toys that they lack are drawn, with a margin.
             self._spent += self.toys
             lacking = (
-                min(max(1.1 * (spread / self._goal) ** 2 - 1, 0.3), self._prior.growth) if self._goal else 12
+                np.clip(1.1 * (spread / self._goal) ** 2 - 1, *self._prior.growth) if self._goal else 12
             )
             self.toys = min(max(math.ceil(lacking * self._spent), self._first // 2), self._most)
         return crossing, spread, False

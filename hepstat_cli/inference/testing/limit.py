@@ -138,7 +138,8 @@ class _Profiled:
             return toys.at(at)
         # CLs never excludes fewer events than it does with none seen.
         limit, count = self._excluded
-        least = -math.log(1 - self._cl) * limit / max(count, 1) if self._rule == "cls" else 0.0
+        count = max(count, events if math.isfinite(events := self._signal_events(limit)) else 0, 1)
+        least = -math.log(1 - self._cl) * limit / count if self._rule == "cls" else 0.0
         guesses = [max(limit, least) for limit in self._limits()]
         result = toys.limits(guesses, self._expected(0, self._cl, "cls"))
         self._asymptotics.require_in_range(

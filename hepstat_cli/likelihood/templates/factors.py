@@ -4,6 +4,7 @@ Here the N samples of a block are one axis, and G are the block's columns.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -53,7 +54,7 @@ class Rates:
         return np.exp(exponent) * (1 if front is None else front)
 
 
-class Factors(Struct, frozen=True):
+class Factors(Struct, frozen=True, dict=True):
     """The factors of a block's samples."""
 
     rates: list[Rates]
@@ -61,6 +62,15 @@ class Factors(Struct, frozen=True):
     sources: Index
     places: Index
     columns: int
+    # In each lane.
+    samples: int
+
+    @cached_property
+    def by_lane_and_place(self) -> list[tuple[Index, Segments]]:
+        """For each of the M layers: the samples that have a normfactor there, and those by lane and column."""
+        used = [np.flatnonzero(places != UNIT) for places in self.places]
+        cells = (has // self.samples * self.columns + places[has] for has, places in zip(used, self.places, strict=True))
+        return list(zip(used, map(Segments, cells), strict=True))
 
     def at(self, z: Array) -> "FactorsAt":
         """At the extended parameters `z`."""
@@ -99,18 +109,16 @@ class FactorsAt:
 
     def lane_gradient(self, weight: Array) -> Array:
         """Σ_samples weight·∂F in each lane, from (n, C, S) to (n, C, G), without the dense ∂F."""
-        (count, lanes, samples), columns = weight.shape, self.factors.columns
+        (count, lanes, _), columns = weight.shape, self.factors.columns
         weight, gradient = weight.reshape(count, -1), np.zeros((count, lanes * columns))
         weighted = weight * self.value
         for number, (rates, slope, _) in enumerate(self.slopes):
             cells = rates.by_lane_and_column
             sums = cells.reduce(np.add, weighted.take(rates.sample, axis=1) * slope)
             gradient[:, cells.keys] = gradient[:, cells.keys] + sums if number else sums
-        for layer, places in enumerate(self.factors.places):
-            if len(has := np.flatnonzero(places != UNIT)):
-                cells = Segments(has // samples * columns + places[has])
-                others = product_without(weight * self.rate, self.linear, layer)
-                gradient[:, cells.keys] += cells.reduce(np.add, others[:, has])
+        for layer, (has, cells) in enumerate(self.factors.by_lane_and_place):
+            others = product_without(weight * self.rate, self.linear, layer)
+            gradient[:, cells.keys] += cells.reduce(np.add, others.take(has, axis=1))
         return gradient.reshape(count, lanes, columns)
 
     def add_diagonal(self, diagonal: Array, weight: Array, exact: bool) -> None:

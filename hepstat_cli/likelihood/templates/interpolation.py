@@ -24,7 +24,7 @@ def smooth_abs(x: Array) -> tuple[Array, Array, Array]:
 
 def clipped(x: Array) -> Array:
     """x, held within ±1."""
-    return np.minimum(np.maximum(x, -1.0), 1.0)
+    return x.clip(-1.0, 1.0)
 
 
 class PolynomialRates:

@@ -118,7 +118,7 @@ def _factors(placements: list[Placement], shape: tuple[int, ...], place: Entries
                 entry = (row, place[rate.name], rate.data.hi, rate.data.lo)
                 rates.setdefault(rate.interpolation, []).append(entry)
     by_kind = [Rates(kind, found, columns, shape[1]) for kind, found in rates.items()]
-    return Factors(by_kind, sources, places, len(columns))
+    return Factors(by_kind, sources, places, len(columns), shape[1])
 
 
 def _morph(placements: list[Placement], shape: tuple[int, ...], place: Entries, sources: Index) -> Morph:
