@@ -1,10 +1,12 @@
 """Two-phase sampling: many toys are drawn, and mostly those near a threshold of the statistic are fitted.
 
-A cheap score, linear in the data, stands in for the statistic. Each toy is fitted with a known chance, which
+A cheap score of the data stands in for the statistic. Each toy is fitted with a known chance, which
 divides its weights (Horvitz and Thompson, J. Am. Stat. Assoc. 47 (1952) 663). Within each stratum of the
 score, `Distribution` then scales the fitted toys to the weight of all that were drawn. A poor score costs
 precision, which the errors show, and nothing else.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from msgspec import Struct
@@ -14,18 +16,18 @@ from hepstat_cli.likelihood import Data
 from hepstat_cli.numerics.arrays import Array, Index
 
 # Toys drawn for each one that is fitted.
-POOL = 12
-# In σ of the score: how far a toy's statistic strays from it, as measured on published likelihoods.
-_STRAY = 0.45
+POOL = 20
+# In σ of the score: the half width of the chances' peak, about twice what a toy's statistic strays from it.
+_STRAY = 0.6
 # Toys far from the threshold keep this share of the chance, so that the whole distribution can be drawn.
-_FAR_SHARE = 0.01
-_TOYS_IN_A_STRATUM, _MOST_STRATA = 25, 12
+_FAR_SHARE = 0.004
+_TOYS_IN_A_STRATUM, _MOST_STRATA = 25, 20
 
 
 class Screen(Struct, frozen=True):
-    """Which toys to fit, by the score data·`slopes`. `importance` (K,) says which hypotheses matter."""
+    """Which toys to fit, by their `score`. `importance` (K,) says which hypotheses matter."""
 
-    slopes: Array
+    score: Callable[[Data], Array]
     importance: Array
     threshold: float
     width: float
@@ -37,7 +39,7 @@ class Screen(Struct, frozen=True):
     @classmethod
     def around(
         cls,
-        slopes: Array,
+        score: Callable[[Data], Array],
         importance: Array,
         tails: tuple[float, float],
         preview: tuple[Data, Array],
@@ -45,14 +47,14 @@ class Screen(Struct, frozen=True):
     ) -> "Screen":
         """For a threshold with these `tails` at the first two hypotheses, judging by a `preview` of toys."""
         data, weights = preview
-        scores, first = data.flat() @ slopes, weights[:, 0] / weights[:, 0].sum()
+        scores, first = score(data), weights[:, 0] / weights[:, 0].sum()
         spread = float(np.sqrt(first @ np.square(scores - first @ scores)))
         # A perfect score would have both tails at one place, so the gap shows how poor it is.
         ends = [
             _quantiles(scores, weights[:, k], np.array([1 - tail])).item() for k, tail in enumerate(tails)
         ]
         width = max(_STRAY * spread, abs(ends[1] - ends[0]))
-        screen = cls(slopes, importance, 0.5 * (ends[0] + ends[1]), width or 1.0)
+        screen = cls(score, importance, 0.5 * (ends[0] + ends[1]), width or 1.0)
         near = (weights @ importance)[np.abs(scores - screen.threshold) <= screen.width]
         screen = replace(screen, heaviest=max(4 * float(near.mean()), 1e-300))
         # Chances stop at one, so it takes a few rounds to reach the share that is wanted.
@@ -64,11 +66,11 @@ class Screen(Struct, frozen=True):
 
     def __call__(self, data: Data, weights: Array) -> tuple[Array, Index]:
         """Each toy's chance to be fitted, and its stratum."""
-        scores = data.flat() @ self.slopes
+        scores = self.score(data)
         return self._chances(scores, weights), np.searchsorted(self.edges, scores)
 
     def _chances(self, scores: Array, weights: Array) -> Array:
-        nearness = 1 / (1 + np.square((scores - self.threshold) / self.width)) + _FAR_SHARE
+        nearness = (1 + np.square((scores - self.threshold) / self.width)) ** -1.5 + _FAR_SHARE
         relevance = np.minimum(weights @ self.importance / self.heaviest, 1)
         chances: Array = np.minimum(self.scale * relevance * nearness, 1)
         return chances

@@ -229,9 +229,7 @@ class _TargetSearch:
         if unclear or (is_close and not self._goal and self.toys < self._most):
             # Earlier tests still count, so only the toys that they lack are drawn, with a margin.
             self._spent += self.toys
-            lacking = (
-                np.clip(1.1 * (spread / self._goal) ** 2 - 1, *self._prior.growth) if self._goal else 12
-            )
+            lacking = np.clip(1.1 * (spread / self._goal) ** 2 - 1, *self._prior.growth) if self._goal else 12
             self.toys = min(max(math.ceil(lacking * self._spent), self._first // 2), self._most)
         return crossing, spread, False
 

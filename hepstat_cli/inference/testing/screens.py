@@ -1,4 +1,4 @@
-"""The screens of a limit's toys: a linear score that follows q̃μ, and the place of each target's threshold.
+"""The screens of a limit's toys: a score that follows q̃μ, and the place of each target's threshold.
 
 The slope of the ratio in a datum is the difference between its two fits in that datum's natural parameter:
 ln ν for a count, and θ/σ² for a Gaussian measurement. Where systematics curve, the mean of that slope over
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from hepstat_cli.document.results.limit import Cls
 from hepstat_cli.inference.ensemble.fits import fit_toys
@@ -24,8 +25,8 @@ from hepstat_cli.numerics.tails import normal_cdf, normal_quantile
 
 # With fewer free parameters that span bins, a toy's fits cost little more than drawing a pool of toys.
 _LEAST_PARAMETERS = 10
-# The toys that are fitted for the score, and those that are drawn to place each screen.
-_TOYS, _PREVIEW = 48, 1000
+# The toys that are fitted for the score at each hypothesis, and those that are drawn to place each screen.
+_TOYS, _PREVIEW = 32, 1500
 # In σ of the toys without signal: how far from its threshold a screen serves another target too.
 _SERVED = 0.6
 _HIGHEST_CLB = 0.995
@@ -41,13 +42,13 @@ class LimitScreens:
     def __init__(
         self,
         asymptotics: Asymptotics,
-        slopes: Array,
+        score: "_Score",
         cl: float,
         rule: str,
         sigmas: Sequence[float],
         seed: int,
     ) -> None:
-        self._asymptotics, self._slopes, self._alpha, self._rule = asymptotics, slopes, 1 - cl, rule
+        self._asymptotics, self._score, self._alpha, self._rule = asymptotics, score, 1 - cl, rule
         self._sigmas, self._rng = sigmas, generator(seed, "preview")
         self._has_data = asymptotics.likelihood.has_data
         # The observed CLb at each tested value.
@@ -63,7 +64,7 @@ class LimitScreens:
         importance = np.zeros(source.hypotheses)
         importance[:2] = max(2 * self._alpha, densities if target >= self._has_data else 0), 1
         preview = source.draw(self._asymptotics.likelihood, None, _PREVIEW // source.hypotheses, self._rng)
-        return Screen.around(self._slopes, importance, (clb, clsb), preview, toys * source.hypotheses)
+        return Screen.around(self._score, importance, (clb, clsb), preview, toys * source.hypotheses)
 
     def served(self, test: Cls, p_values: Array, target: int) -> Array:
         """A finished test's replicas (R, targets), with NaN for targets near which few toys were fitted."""
@@ -90,9 +91,33 @@ def limit_screens(
     likelihood = ensemble.likelihood
     if not likelihood.counts or likelihood.shared_parameters < _LEAST_PARAMETERS:
         return None
-    source, measure = ModelToys(asymptotics.asimov.best.x[None]), partial(_slopes, point, asymptotics.poi)
-    slopes = gathered(ensemble.sampled(source, measure, _TOYS, "score")).values.sum(axis=0)
-    return LimitScreens(asymptotics, slopes, cl, rule, sigmas, ensemble.plan.seed) if slopes.any() else None
+    points, measure = np.stack([asymptotics.asimov.best.x, point]), partial(_slopes, point, asymptotics.poi)
+    slopes = gathered(ensemble.sampled(ModelToys(points), measure, _TOYS, "score")).values.sum(axis=0)
+    if not slopes.any():
+        return None
+    score = _Score.with_slopes(slopes, likelihood, points[0])
+    return LimitScreens(asymptotics, score, cl, rule, sigmas, ensemble.plan.seed)
+
+
+class _Score(Struct, frozen=True):
+    """Linear in the Gaussian data, and in √(n + ½) of each count, which is nearly Gaussian."""
+
+    of_bins: Array
+    of_gaussians: Array
+    of_aux_counts: Array
+
+    @classmethod
+    def with_slopes(cls, slopes: Array, likelihood: Likelihood, x: Array) -> "_Score":
+        """With these `slopes` in `Data.flat`, at the data that `x` expects."""
+        expected, gaussians = likelihood.expected(x[None]), len(likelihood.constraints.gaussian)
+        bins, gaussian, counted = np.split(slopes, np.cumsum([expected.main[0].size, gaussians]))
+        means = expected.main[0][0], expected.aux[0, gaussians:]
+        return cls(2 * bins * np.sqrt(means[0] + 0.5), gaussian, 2 * counted * np.sqrt(means[1] + 0.5))
+
+    def __call__(self, data: Data) -> Array:
+        gaussian, counted = np.hsplit(data.aux, [len(self.of_gaussians)])
+        score: Array = np.sqrt(data.main[0] + 0.5) @ self.of_bins + gaussian @ self.of_gaussians
+        return score + np.sqrt(counted + 0.5) @ self.of_aux_counts
 
 
 def _slopes(point: Array, poi: int, likelihood: Likelihood, data: Data) -> Array:

@@ -67,9 +67,12 @@ class Factors(Struct, frozen=True, dict=True):
 
     @cached_property
     def by_lane_and_place(self) -> list[tuple[Index, Segments]]:
-        """For each of the M layers: the samples that have a normfactor there, and those by lane and column."""
+        """For each of the M layers: the samples with a normfactor there, and those by lane and column."""
         used = [np.flatnonzero(places != UNIT) for places in self.places]
-        cells = (has // self.samples * self.columns + places[has] for has, places in zip(used, self.places, strict=True))
+        cells = (
+            has // self.samples * self.columns + places[has]
+            for has, places in zip(used, self.places, strict=True)
+        )
         return list(zip(used, map(Segments, cells), strict=True))
 
     def at(self, z: Array) -> "FactorsAt":
