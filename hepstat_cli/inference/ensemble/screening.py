@@ -17,10 +17,10 @@ from hepstat_cli.numerics.arrays import Array, Index
 
 # Toys drawn for each one that is fitted.
 POOL = 20
-# In σ of the score: the half width of the chances' peak, about twice what a toy's statistic strays from it.
-_STRAY = 0.6
+# In σ of the score: the half width of the chances' peak. The statistic strays from the score by 0.2 to 0.4.
+_STRAY = 0.8
 # Toys far from the threshold keep this share of the chance, so that the whole distribution can be drawn.
-_FAR_SHARE = 0.004
+_FAR_SHARE = 0.008
 _TOYS_IN_A_STRATUM, _MOST_STRATA = 25, 20
 
 
@@ -56,7 +56,7 @@ class Screen(Struct, frozen=True):
         width = max(_STRAY * spread, abs(ends[1] - ends[0]))
         screen = cls(score, importance, 0.5 * (ends[0] + ends[1]), width or 1.0)
         near = (weights @ importance)[np.abs(scores - screen.threshold) <= screen.width]
-        screen = replace(screen, heaviest=max(4 * float(near.mean()), 1e-300))
+        screen = replace(screen, heaviest=max(2 * float(near.mean()), 1e-300))
         # Chances stop at one, so it takes a few rounds to reach the share that is wanted.
         for _ in range(4):
             screen = replace(screen, scale=screen.scale / POOL / screen._chances(scores, weights).mean())

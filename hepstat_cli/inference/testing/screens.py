@@ -62,7 +62,7 @@ class LimitScreens:
         # and counts by the ratio of the two densities there.
         densities = math.exp(0.5 * (normal_quantile(clb) ** 2 - normal_quantile(clsb) ** 2))
         importance = np.zeros(source.hypotheses)
-        importance[:2] = max(2 * self._alpha, densities if target >= self._has_data else 0), 1
+        importance[:2] = 2 * max(self._alpha, densities if target >= self._has_data else 0), 1
         preview = source.draw(self._asymptotics.likelihood, None, _PREVIEW // source.hypotheses, self._rng)
         return Screen.around(self._score, importance, (clb, clsb), preview, toys * source.hypotheses)
 
