@@ -13,6 +13,7 @@ _MEGABYTES = 500
 def rows(bench: Bench) -> Iterator[Row]:
     """CLs beside NextStat, defaults beside an exact limit, and studies beside the imports."""
     yield from _cls(bench)
+    yield from _published_defaults(bench)
     yield from _defaults(bench)
     yield from _studies(bench)
 
@@ -32,6 +33,22 @@ def _cls(bench: Bench) -> Iterator[Row]:
         against = f"NextStat, from 2 × {peer_toys:,}"
         scaled = other.scaled(_TOYS / peer_toys)
         yield Row(job, bench.time(ours), against, scaled, faster=faster, megabytes=_MEGABYTES)
+
+
+def _published_defaults(bench: Bench) -> Iterator[Row]:
+    if not (data := bench.data):
+        return
+    atlas = ("compressed-ewk", "2l2j", "stau", "sbottom-a", "sbottom-b", "3l-onshell")
+    simplified = data / "synthetic/simplified-36"
+    inputs = {name: published(bench, name) for name in atlas} | {
+        "a simplified likelihood of 36 bins": f"{simplified}.csv --background-covariance {simplified}.cov.csv",
+        "the card vhbb": f"{data}/cms/vhbb/card.txt --mass 125",
+        "the card hww": f"{data}/cms/hww/comb_hww.txt --mass 125",
+    }
+    for name, source in inputs.items():
+        default, formulae = (bench.time(f"hepstat limit {source} {how}") for how in ("-j 2", "--method asymptotic"))
+        job = f"default limit with bands, {name}"
+        yield Row(job, default, "our asymptotic limit", formulae, within=20, megabytes=_MEGABYTES)
 
 
 def _defaults(bench: Bench) -> Iterator[Row]:

@@ -67,6 +67,8 @@ class Target(Struct, frozen=True):
     guess: float
     goal: float
     farthest: float = math.inf
+    # The likeliest slope of y.
+    slope: float = _SLOPE
 
 
 class Crossing(Struct, frozen=True, order=True):
@@ -154,7 +156,7 @@ class _TargetSearch:
     def __init__(
         self, tests: _Tests, column: int, target: Target, toys: tuple[int, int], prior: CurvePrior
     ) -> None:
-        self._tests, self.column, self._goal = tests, column, target.goal
+        self._tests, self.column, self._goal, self._slope = tests, column, target.goal, target.slope
         self._first, self._most, self._prior = min(toys), toys[1], prior
         self._ceiling = math.log(target.farthest + tests.offset)
         self._floor = min(tests.floor, self._ceiling)
@@ -213,9 +215,9 @@ class _TargetSearch:
                 raise empty_tail()
             self.toys = min(6 * self.toys, self._most)
             return self.x, math.inf, False
-        low, median, high = _posterior(x, y, errors, self.x, self._prior)
+        low, median, high = _posterior(x, y, errors, self.x, self._slope, self._prior)
         if abs(median - self.x) > 2 * (high - low):
-            low, median, high = _posterior(x, y, errors, median, self._prior)
+            low, median, high = _posterior(x, y, errors, median, self._slope, self._prior)
         crossing, spread = self._within(median), (self._within(high) - self._within(low)) / 2
         last = np.abs(x - self.x).argmin()
         # After a clear verdict it is the place that was wrong, as at a step, and more toys would not help.
@@ -247,7 +249,7 @@ class _TargetSearch:
         return min(max(x, self._floor), self._ceiling)
 
 
-def _posterior(x: Array, y: Array, errors: Array, centre: float, prior: CurvePrior) -> list[float]:
+def _posterior(x: Array, y: Array, errors: Array, centre: float, slope: float, prior: CurvePrior) -> list[float]:
     """The median of the crossing c, between its ±1σ quantiles, for a flat prior within a step of `centre`.
 
     Either y = slope·(x − c), or y jumps at c and is level or has the usual slope on each side. The slope and
@@ -267,10 +269,10 @@ def _posterior(x: Array, y: Array, errors: Array, centre: float, prior: CurvePri
         return np.log(density + np.where(is_inside, _GAP_CHANCE, 1e-30))
 
     lines = log_densities(_SLOPES[:, None, None] * distance, prior.stray + prior.bend * distance).sum(axis=2)
-    chances = np.exp(-0.5 * (np.log(_SLOPES / _SLOPE) / prior.slope_error) ** 2)
+    chances = np.exp(-0.5 * (np.log(_SLOPES / slope) / prior.slope_error) ** 2)
     smooth = np.logaddexp.reduce(lines + np.log((1 - step_chance) * chances / chances.sum())[:, None])
     # A step may lie halfway between two of those tried.
-    steps = log_densities(np.concatenate([_STEPS[:, None, None] + s * distance for s in (0, _SLOPE)]), 0.4)
+    steps = log_densities(np.concatenate([_STEPS[:, None, None] + s * distance for s in (0, slope)]), 0.4)
     sides = (np.logaddexp.reduce((steps * side).sum(axis=2)) for side in (is_inside, ~is_inside))
     total = np.logaddexp(smooth, sum(sides) + math.log(step_chance / len(steps) ** 2))
     shares = np.append(0, np.cumsum(np.exp(total - total.max()) * np.diff(edges)))

@@ -21,7 +21,7 @@ from hepstat_cli.inference.testing.asymptotic import Asymptotics
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.seeding import generator
-from hepstat_cli.numerics.tails import normal_cdf, normal_quantile
+from hepstat_cli.numerics.tails import LOG_ROOT_TWO_PI, normal_cdf, normal_quantile
 
 # With fewer free parameters that span bins, a toy's fits cost little more than drawing a pool of toys.
 _LEAST_PARAMETERS = 10
@@ -72,6 +72,15 @@ class LimitScreens:
             self._clb[test.at] = test.clb
         places = np.array([normal_quantile(clb) for clb in self._clbs(test.at)])
         return np.where(np.abs(places - places[target]) < _SERVED, p_values, np.nan)
+
+    def slope(self, value: float, target: int) -> float:
+        """d ln(−ln CLs)/d ln μ at a target's limit, near `value`, by the asymptotic formulae."""
+        clb = self._clbs(value)[target]
+        without, with_signal = normal_quantile(clb), -normal_quantile(self._alpha * clb)
+        hazard = math.exp(-0.5 * with_signal**2 - LOG_ROOT_TWO_PI) / (self._alpha * clb)
+        gaussian = (without + with_signal) * hazard / -math.log(self._alpha)
+        # Few events take it a part of the way to 1, the slope of exp(−s). It is only the centre of a prior.
+        return float(max(gaussian, 1) ** 0.75)
 
     def _clbs(self, value: float) -> list[float]:
         """About the CLb of each target."""

@@ -135,11 +135,13 @@ class ToyLimits:
             self._screens = limit_screens(
                 self._ensemble, self._asymptotics, at, self._cl, self._rule, self._sigmas
             )
-        toys = (
-            _FIRST_SCREENED if self._screens else FIRST_COUNT // (1 + is_large),
-            plan.count or plan.most_count,
-        )
-        prior = SMOOTH if self._screens and not (self._tied and self._step > _FINE_STEP) else STEPPED
+        first, prior = FIRST_COUNT // (1 + is_large), STEPPED
+        if screens := self._screens:
+            first = _FIRST_SCREENED
+            if self._rule == "cls" and not (self._tied and self._step > _FINE_STEP):
+                prior = SMOOTH
+                targets = [replace(each, slope=screens.slope(min(each.guess, largest), k)) for k, each in enumerate(targets)]
+        toys = first, plan.count or plan.most_count
         found = invert_test(self._test, 1 - self._cl, targets, toys, 0.02 * offset, offset, prior)
         found = [self._within_possible(min(each, Crossing(1.0)) if at_most_one else each) for each in found]
         result = self._limit_result(found[0] if has_data else None, found[has_data:])
