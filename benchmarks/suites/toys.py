@@ -41,12 +41,14 @@ def _published_defaults(bench: Bench) -> Iterator[Row]:
     atlas = ("compressed-ewk", "2l2j", "stau", "sbottom-a", "sbottom-b", "3l-onshell")
     simplified = data / "synthetic/simplified-36"
     inputs = {name: published(bench, name) for name in atlas} | {
-        "a simplified likelihood of 36 bins": f"{simplified}.csv --background-covariance {simplified}.cov.csv",
+        "36 bins with a covariance": f"{simplified}.csv --background-covariance {simplified}.cov.csv",
         "the card vhbb": f"{data}/cms/vhbb/card.txt --mass 125",
         "the card hww": f"{data}/cms/hww/comb_hww.txt --mass 125",
     }
     for name, source in inputs.items():
-        default, formulae = (bench.time(f"hepstat limit {source} {how}") for how in ("-j 2", "--method asymptotic"))
+        default, formulae = (
+            bench.time(f"hepstat limit {source} {how}") for how in ("-j 2", "--method asymptotic")
+        )
         job = f"default limit with bands, {name}"
         yield Row(job, default, "our asymptotic limit", formulae, within=20, megabytes=_MEGABYTES)
 

@@ -249,7 +249,9 @@ class _TargetSearch:
         return min(max(x, self._floor), self._ceiling)
 
 
-def _posterior(x: Array, y: Array, errors: Array, centre: float, slope: float, prior: CurvePrior) -> list[float]:
+def _posterior(
+    x: Array, y: Array, errors: Array, centre: float, slope: float, prior: CurvePrior
+) -> list[float]:
     """The median of the crossing c, between its ±1σ quantiles, for a flat prior within a step of `centre`.
 
     Either y = slope·(x − c), or y jumps at c and is level or has the usual slope on each side. The slope and

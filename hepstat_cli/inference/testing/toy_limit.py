@@ -140,7 +140,10 @@ class ToyLimits:
             first = _FIRST_SCREENED
             if self._rule == "cls" and not (self._tied and self._step > _FINE_STEP):
                 prior = SMOOTH
-                targets = [replace(each, slope=screens.slope(min(each.guess, largest), k)) for k, each in enumerate(targets)]
+                targets = [
+                    replace(each, slope=screens.slope(min(each.guess, largest), k))
+                    for k, each in enumerate(targets)
+                ]
         toys = first, plan.count or plan.most_count
         found = invert_test(self._test, 1 - self._cl, targets, toys, 0.02 * offset, offset, prior)
         found = [self._within_possible(min(each, Crossing(1.0)) if at_most_one else each) for each in found]
