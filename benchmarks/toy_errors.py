@@ -1,12 +1,15 @@
 """Compares the Monte Carlo errors that limits and belts state with their scatter over seeds.
 
-`python benchmarks/toy_errors.py [SEEDS [WORD]]` runs the cases that contain WORD. For each number it prints
-the mean, and the scatter over the root mean square of the stated errors, which should be near 1.
+`python benchmarks/toy_errors.py [SEEDS [WORD]]` runs the cases that contain WORD, or the default limit of the
+model in the file WORD. For each number it prints the mean, and the scatter over the root mean square of the
+stated errors, which should be near 1.
 """
 
 import sys
 import time
 import warnings
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -24,9 +27,9 @@ MODELS = {
 }
 
 
-def limit(model, seed):
+def limit(model, seed, nuisances="plug-in"):
     """The values, their errors, and the toys that they took."""
-    found = api.limit(model, method="toys", nuisances="plug-in", seed=seed)
+    found = api.limit(model, method="toys", nuisances=nuisances, seed=seed)
     return [found.observed, *found.expected], [found.observed_error, *found.expected_errors], found.toys.count
 
 
@@ -40,20 +43,20 @@ def belt(model, seed):
 def main(seeds=30, word=""):
     """One line for each case."""
     warnings.simplefilter("ignore")
-    for job in (limit, belt):
-        for name, build in MODELS.items():
-            if word not in (title := f"{job.__name__}, {name}"):
-                continue
-            model, start = build(), time.process_time()
-            runs = [job(model, seed) for seed in range(int(seeds))]
-            values, errors, toys = (np.array(each, dtype=float) for each in zip(*runs, strict=True))
-            stated = np.sqrt(np.mean(errors**2, axis=0))
-            ratios = values.std(axis=0, ddof=1) / np.where(stated > 0, stated, np.nan)
-            cells = (
-                f"{mean:.4g} ({ratio:.2f})" for mean, ratio in zip(values.mean(axis=0), ratios, strict=True)
-            )
-            seconds = (time.process_time() - start) / len(runs)
-            print(f"{title:27}{toys.mean():7.0f} toys {seconds:.2f} s ", *cells, flush=True)
+    cases = [
+        (f"{job.__name__}, {name}", job, build) for job in (limit, belt) for name, build in MODELS.items()
+    ]
+    if Path(word).is_file():
+        cases = [(word, partial(limit, nuisances="auto"), partial(api.model, word))]
+    for title, job, build in (case for case in cases if word in case[0]):
+        model, start = build(), time.perf_counter()
+        runs = [job(model, seed) for seed in range(int(seeds))]
+        values, errors, toys = (np.array(each, dtype=float) for each in zip(*runs, strict=True))
+        stated = np.sqrt(np.mean(errors**2, axis=0))
+        ratios = values.std(axis=0, ddof=1) / np.where(stated > 0, stated, np.nan)
+        cells = (f"{mean:.4g} ({ratio:.2f})" for mean, ratio in zip(values.mean(axis=0), ratios, strict=True))
+        seconds = (time.perf_counter() - start) / len(runs)
+        print(f"{title:27}{toys.mean():7.0f} toys {seconds:.2f} s ", *cells, flush=True)
 
 
 if __name__ == "__main__":
