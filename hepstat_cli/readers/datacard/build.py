@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,14 +43,16 @@ def read_datacard(
     Unless it `needs_data`, a card that lacks some has none. Those of `blinded` channels are not read, unless
     there are pdfs. `formulas` are the user's, for RooFit classes.
     """
-    with located(file.name), np.errstate(all="ignore"):
+    with located(file.name), np.errstate(all="ignore"), ExitStack() as guards:
         card = parse_card(file.text())
         shapes = Shapes(card, file, mass, keywords or {})
         assigned = (strengths or Strengths()).assign(card)
         pois, roofit = list(dict.fromkeys(assigned.values())), None
         if card.uses_workspaces:
             from hepstat_cli.readers.datacard.parametric import RooFitParts
+            from hepstat_cli.readers.roofit.model import well_formed
 
+            guards.enter_context(well_formed())
             roofit = RooFitParts(card, shapes, pois, mass, formulas or {})
         processes = _processes(card, shapes, assigned, roofit)
         unread = set() if shapes.parametric else whole_channels(blinded, card.channels)

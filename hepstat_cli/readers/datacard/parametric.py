@@ -28,7 +28,6 @@ from hepstat_cli.readers.histogram import Histogram, same_axes
 from hepstat_cli.readers.roofit.datasets import channel_data, rows_of, titles_of
 from hepstat_cli.readers.roofit.graph import RooDataset, RooNode, RooVariable, in_dependency_order
 from hepstat_cli.readers.roofit.histograms import bin_volumes, stepped
-from hepstat_cli.readers.roofit.model import well_formed
 from hepstat_cli.readers.roofit.pdfs import binned_shape, step_shares
 from hepstat_cli.readers.roofit.rules import RULES
 from hepstat_cli.readers.roofit.translation import Observables, class_of, number, refusal
@@ -108,7 +107,7 @@ class RooFitParts:
         if not (stored := self._stored.get(column)) or not stored.pdf:
             return process
         label, modifiers = f"{channel}_{sample.name}", list(sample.modifiers)
-        with located(stored.where), well_formed():
+        with located(stored.where):
             is_cancelled = self._is_sum_of_bins(column)
             factor = "" if is_cancelled or not stored.norm else self._norm(column, stored.norm)
             if stored.is_parametric_histogram:
@@ -133,8 +132,7 @@ class RooFitParts:
         """Make the parametric channels and complete the card's definitions. Returns the names in those."""
         self._titles: dict[str, str] = {}
         self._channels = [self._channel(name, own, has_data) for name, own in sums.items()]
-        with well_formed():
-            self.t.export(self.card.lines["rate"])
+        self.t.export(self.card.lines["rate"])
         components = (each for channel in self._channels for each in channel.components)
         texts = {text for each in components for text in (each.events or "1", *each.shape.formulas())}
         return {name for text in texts for name in Formula(text).names}
@@ -150,7 +148,7 @@ class RooFitParts:
     def _channel(self, name: str, processes: Sequence[Process], has_data: bool) -> ParametricChannel:
         """A channel that is no plain sum of templates."""
         data = self._data[name]
-        with located(f"channel {name!r}"), well_formed():
+        with located(f"channel {name!r}"):
             over = self._observables(name, data)
             self._titles |= titles_of(name, over)
             own = channel_data(data if has_data else rows_of(data, np.zeros(data.rows, dtype=bool)), over)
