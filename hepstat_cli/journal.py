@@ -16,6 +16,8 @@ class Caveat(Struct, frozen=True, omit_defaults=True):
     place: str = ""
     # The results that it is about, such as "limit" or "points.limit"; none if it is about the model.
     results: tuple[str, ...] = ()
+    # It came from reading the observed data, so blinding removes it.
+    of_data: bool = False
 
     @property
     def cause(self) -> str:
@@ -61,10 +63,10 @@ def current() -> Journal:
     return _current.get() or Journal()
 
 
-def warn(code: str, message: str, place: str = "") -> None:
+def warn(code: str, message: str, place: str = "", of_data: bool = False) -> None:
     """Note a warning for the document and for stderr. It reads "message: place" if there is a place."""
-    caveat, journal = Caveat(code, f"{message}: {place}" if place else message, place), _current.get()
-    if journal is None:
+    caveat = Caveat(code, f"{message}: {place}" if place else message, place, of_data=of_data)
+    if (journal := _current.get()) is None:
         warnings.warn(f"{caveat.message} [{code}]", HepstatWarning, stacklevel=2)
     elif caveat not in journal.caveats:
         journal.caveats.append(caveat)
@@ -73,7 +75,7 @@ def warn(code: str, message: str, place: str = "") -> None:
 def repeat(caveats: Iterable[Caveat], prefix: str = "") -> None:
     """Note warnings again that were raised elsewhere, each with its place."""
     for caveat in caveats:
-        warn(caveat.code, prefix + caveat.cause, caveat.place)
+        warn(caveat.code, prefix + caveat.cause, caveat.place, caveat.of_data)
 
 
 def remark(message: str) -> None:

@@ -38,7 +38,7 @@ KINDS_OF = {
     ("overlay",): _STACKS,
     ("bins", "cut"): ("postfit", "prefit"),
     ("xaxis", "yaxis"): ALONG_AXES,
-    ("forbidden", "linear_contours"): ("exclusion",),
+    ("forbidden",): ("exclusion",),
     ("mark",): ("contour", "ellipses", "forest", "scan", "posterior", "exclusion", "p0-map", "limits"),
     ("cross_sections", "normalised_to"): ("brazil", "exclusion"),
 }
@@ -76,7 +76,6 @@ class PlaneOptions(TypedDict, total=False):
     xaxis: Annotated[str | None, Option("What x is, from the points' values.", "FORMULA")]
     yaxis: Annotated[str | None, Option("What y is, in a plane.", "FORMULA")]
     forbidden: Annotated[Texts, Option("Shade where this holds, as in 'm2 > m1'.", "INEQUALITY")]
-    linear_contours: Annotated[bool, Option("Do not smooth exclusion contours.")]
 
 
 class SeriesOptions(ChoiceOptions, HistogramOptions, PlaneOptions, TheoryOptions, PresentationOptions):
@@ -108,7 +107,6 @@ def request_of(series: list["Series"], options: SeriesOptions) -> "PlotRequest":
         bins=bins,
         cuts=cuts,
         forbidden=parsed_each(options, "forbidden", _excess),
-        linear_contours=options["linear_contours"],
     )
 
 

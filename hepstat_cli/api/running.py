@@ -1,6 +1,7 @@
 """Running a command on checked options, from a shell or from Python, and its step in the provenance."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,12 +20,16 @@ from hepstat_cli.syntax.quantities import starts_as_number
 
 
 def execute(
-    name: str, inputs: Inputs, options: Any, arguments: list[str]
+    name: str, inputs: Inputs, options: Any, arguments: list[str], files: Sequence[tuple[str, str]] = ()
 ) -> tuple[CommandOutput, list[Caveat]]:
-    """What the command made, and its warnings. `arguments` is the command line for the provenance."""
+    """What the command made, and its warnings. `arguments` is the command line for the provenance.
+
+    `files` has the name and digest of each file that those came from, which the output must not replace.
+    """
     if name not in ("plot", "sweights"):
         check_output(options)
     with keeping(CONSOLE.get().remark) as notes:
+        notes.earlier_inputs += files
         try:
             made = load(name).run(inputs, options)
         except OverflowError:

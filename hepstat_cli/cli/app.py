@@ -18,12 +18,13 @@ from hepstat_cli.errors import HepstatError, NoResultError, UsageError, listed
 def run(arguments: list[str]) -> int:
     """Do what the arguments ask, and return the exit status."""
     try:
+        files: list[tuple[str, str]] = []
         if any(word.startswith("@") for word in arguments):
             from hepstat_cli.cli.argument_files import expanded
 
-            arguments = expanded(arguments)
+            arguments, files = expanded(arguments)
         if arguments and not arguments[0].startswith("-") and arguments[0] != "help":
-            return _run_command(arguments)
+            return _run_command(arguments, files)
         if not arguments:
             _to_stderr(f"{_help()}\n")
             return UsageError.status
@@ -37,7 +38,7 @@ def run(arguments: list[str]) -> int:
         return NoResultError.status
 
 
-def _run_command(arguments: list[str]) -> int:
+def _run_command(arguments: list[str], files: list[tuple[str, str]]) -> int:
     from hepstat_cli.cli.arguments import read_arguments
 
     name, *words = arguments
@@ -46,7 +47,7 @@ def _run_command(arguments: list[str]) -> int:
         return 0
     inputs, options = read
     with attended():
-        product, caveats = execute(name, [*inputs], options, arguments)
+        product, caveats = execute(name, [*inputs], options, arguments, files)
         content = deliver(product, name, options)
     for caveat in caveats:
         say(f"warning: {caveat.message} [{caveat.code}]")

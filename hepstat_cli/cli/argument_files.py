@@ -4,6 +4,7 @@ They are quoted as in a shell, and nothing is expanded. `shlex` would not do: it
 the #, and keeps a line break after a backslash.
 """
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -24,19 +25,23 @@ _TOKEN = re.compile(
 )
 
 
-def expanded(arguments: list[str]) -> list[str]:
-    """The arguments with each `@FILE` replaced by its words. An option's value, such as a formula, stays."""
+def expanded(arguments: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """The arguments with each `@FILE` replaced by its words, and each file's name and digest.
+
+    An option's value, such as a formula, stays.
+    """
     expansion = _Expansion()
     expansion.add(arguments, [])
-    return expansion.words
+    return expansion.words, expansion.files
 
 
 class _Expansion:
     def __init__(self) -> None:
         self.words: list[str] = []
+        self.files: list[tuple[str, str]] = []
         self._take_values: set[str] = set()
         self._awaits_value = self._is_literal = False
-        self._files = self._bytes = 0
+        self._bytes = 0
 
     def add(self, words: list[str], within: list[Path]) -> None:
         """Add the words of the last of the files `within`, or of the command line."""
@@ -67,8 +72,9 @@ class _Expansion:
             raise UsageError(
                 cause, "@ names a file of options; write ./ before any other name with it", place
             ) from None
-        self._files, self._bytes = self._files + 1, self._bytes + len(content)
-        if self._files > MAX_FILES or self._bytes > MAX_BYTES:
+        self.files.append((str(path), hashlib.sha256(content).hexdigest()))
+        self._bytes += len(content)
+        if len(self.files) > MAX_FILES or self._bytes > MAX_BYTES:
             raise UsageError(
                 f"past the limit of {MAX_FILES} files or {MAX_BYTES >> 20} MiB of options", "", place
             )

@@ -6,8 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from msgspec.structs import replace
 
-from hepstat_cli.errors import UsageError, listed
-from hepstat_cli.spec.config import Config, Settings
+from hepstat_cli.editing.select import measured_values
+from hepstat_cli.errors import UsageError, listed, option
+from hepstat_cli.spec.config import SAVED_FIT, Config, Settings
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec, kind_of
 from hepstat_cli.spec.regions import channels_of
@@ -177,18 +178,33 @@ def _forgetting(before: ModelSpec, after: ModelSpec) -> ModelSpec:
         return source in untouched or (name in now and number is not None and number not in (now[name] or ()))
 
     def forgetting(config: Config) -> Config:
-        kept = []
-        for each in config.parameters:
-            if all(map(is_open, each.from_data or ())):
-                kept.append(each)
-            elif each.fixed or each.auxdata:
-                raise UsageError(f"the value of {each.name} came from these data", "blind them first")
-            elif split_index(each.name)[1] is None or replace(each, inits=None, from_data=None) != Settings(
-                each.name
-            ):
-                kept.append(replace(each, inits=None, from_data=()))
-        return replace(config, parameters=kept)
+        kept = (
+            each if all(map(is_open, each.from_data or ())) else _forgotten(each)
+            for each in config.parameters
+        )
+        return replace(config, parameters=[each for each in kept if each])
 
     if isinstance(after, SignalGrid):
         return after.edited(lambda each: each.with_config(forgetting(each.config)))
     return after.with_config(forgetting(after.config))
+
+
+def _forgotten(settings: Settings) -> Settings | None:
+    """Without what was taken from the data. One bin's entry goes whole, as its presence tells of them."""
+    sources = set(settings.from_data or ())
+    if settings.fixed or (settings.auxdata and SAVED_FIT not in sources):
+        cause = f"the value of {settings.name} may have come from these data"
+        raise UsageError(cause, f"blind them first, or give it a value with {option('fix', 'NAME=VALUE')}")
+    left = replace(settings, inits=None, from_data=())
+    if split_index(left.name)[1] is not None and left == Settings(left.name, from_data=()):
+        return None
+    if left.auxdata:
+        return replace(left, inits=measured_values(left))
+    if sources == {SAVED_FIT} or left.firm or not left.bounds:
+        return left
+    # The range of a number of events is often a multiple of the observed one. That of a fraction is not.
+    opened = [
+        (low, high) if high is not None and high <= 1 else (None if low is None or low < 0 else 0.0, None)
+        for low, high in left.bounds
+    ]
+    return replace(left, bounds=opened)

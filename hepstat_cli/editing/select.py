@@ -9,7 +9,17 @@ from hepstat_cli.editing import parts
 from hepstat_cli.errors import UsageError
 from hepstat_cli.spec.config import Config, Settings
 from hepstat_cli.spec.joint import JointModel, Part
-from hepstat_cli.spec.workspace import AdditiveError, BinErrors, HistoSys, Lumi, NormSys, Workspace
+from hepstat_cli.spec.parametric import Component
+from hepstat_cli.spec.presentation import Presentation
+from hepstat_cli.spec.workspace import (
+    AdditiveError,
+    BinErrors,
+    HistoSys,
+    Lumi,
+    NormSys,
+    Sample,
+    Workspace,
+)
 from hepstat_cli.syntax.names import Place, family_of, require_matching, require_samples
 
 
@@ -69,10 +79,35 @@ def _without(model: parts.Editable, channels: set[str], places: set[Place]) -> p
     edited = parts.map_places(edited, lambda at, each: None if at in places else each)
     if empty := [channel.name for channel in edited.channels if not parts.samples_of(channel)]:
         raise UsageError(f"channel {empty[0]!r} would have no sample left", "drop the channel too")
+    edited = edited.with_config(edited.config.presented(_lasting_shades(model, edited)))
     if not isinstance(edited, Workspace):
         return edited
     observations = [each for each in edited.observations if each.name not in channels]
     return parts.carried_over(model, replace(edited, observations=observations))
+
+
+def _lasting_shades(before: parts.Editable, after: parts.Editable) -> Presentation | None:
+    """What keeps each sample's colour, which follows its place among the signals or among the backgrounds."""
+    look, pois = before.config.presentation or Presentation(), before.config.pois
+
+    def is_signal(sample: Sample | Component) -> bool:
+        return any(m.name in pois for m in sample.modifiers) if isinstance(sample, Sample) else sample.signal
+
+    signals = {
+        each.name for channel in before.channels for each in parts.samples_of(channel) if is_signal(each)
+    }
+
+    def shades(model: parts.Editable) -> dict[str, int]:
+        places: dict[bool, dict[str, int]] = {False: {}, True: {}}
+        found = {}
+        for name in parts.sample_names(model):
+            own = places[name in signals]
+            found[name] = own.setdefault(look.samples.get(name, name), len(own))
+        return found
+
+    old, new = shades(before) | look.shades, shades(after)
+    kept = {name: old[name] for name in new}
+    return None if kept == new else Presentation(shades=kept)
 
 
 def systematics_of(workspace: Workspace) -> list[str]:
@@ -92,7 +127,7 @@ def select_systematics(workspace: Workspace, selection: Selection) -> Workspace:
     formulas = [*(config.derived or {}).values(), *(each.formula for each in config.constraints or ())]
     needed = {name for formula in formulas for name in parts.formula_names(formula)}
     held = [
-        replace(each, inits=_measured(each), fixed=True)
+        replace(each, inits=measured_values(each), fixed=True)
         for each in config.parameters
         if family_of(each.name) in gone
     ]
@@ -108,7 +143,7 @@ def select_systematics(workspace: Workspace, selection: Selection) -> Workspace:
     return parts.without_leftovers(workspace, edited.with_config(config.updated(*changes, *held)))
 
 
-def _measured(settings: Settings) -> list[float] | None:
+def measured_values(settings: Settings) -> list[float] | None:
     """The value at which a parameter's constraint peaks. If it is fixed or that is unknown, its start."""
     if settings.fixed or not settings.auxdata:
         return settings.inits

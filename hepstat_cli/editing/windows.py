@@ -5,10 +5,11 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from hepstat_cli.errors import UsageError, listed, option
-from hepstat_cli.likelihood.shapes.hidden import merged_stretches, without_data
+from hepstat_cli.errors import UsageError, listed
+from hepstat_cli.likelihood.shapes.hidden import is_all_hidden, merged_stretches, without_data
 from hepstat_cli.likelihood.shapes.validate import checked_windows
 from hepstat_cli.spec.parametric import ChannelData, CountData, ParametricChannel, PointData, conditions_of
+from hepstat_cli.syntax.formula import quoted
 from hepstat_cli.syntax.ranges import Window, gaps_in, overlap, union
 from hepstat_cli.syntax.regions import ChannelPart
 
@@ -50,12 +51,23 @@ def with_stretches(
         return replace(channel, masked={name: own for name, own in left.items() if own})
     before = channel.masked if marking == "mask" else channel.blinded
     both = merged_stretches(before, stretches)
+    is_whole = is_all_hidden(channel.data, checked_windows(channel.data, channel.blinded), both)
     if marking == "mask":
-        return replace(channel, masked=both)
-    if conditions_of(channel.data):
-        cause = f"the expectation in channel {channel.name!r} needs the conditional columns of its events"
-        raise UsageError(cause, f"mask the channel, or leave its events out with {option('cut')}")
-    return replace(channel, blinded=both, data=without_data(channel.data, both))
+        return replace(channel if is_whole else _extended(channel), masked=both)
+    if is_whole and conditions_of(channel.data):
+        cause = f"no event would be left to give channel {channel.name!r} its conditional columns"
+        raise UsageError(cause, "blind a window of it, or mask it")
+    return replace(_extended(channel), blinded=both, data=without_data(channel.data, both))
+
+
+def _extended(channel: ParametricChannel) -> ParametricChannel:
+    """With a free number of events in place of the observed one, with which each yield starts."""
+    if channel.is_extended:
+        return channel
+    total = quoted(f"{channel.name}_events")
+    shares = ((each, (each.events or "").partition(" * ")[1:]) for each in channel.components)
+    components = [replace(each, events="".join([total, *share])) for each, share in shares]
+    return replace(channel, components=components, is_extended=True)
 
 
 def _less(pieces: Window, taken: Window) -> Window:

@@ -127,7 +127,10 @@ def shapes_at(spec: "ParametricModel", whole: Likelihood, x: Array, unknown: Mas
             raise UsageError(cause, f"fit the others, or use {option('asimov', 'MU')} without blinding")
         elif needed:
             cause = f"no open data determine {needed}, which the expectation needs"
-            raise UsageError(cause, "give a value in the shape, as in mean=125, or mean~125 to let it float")
+            raise UsageError(
+                cause,
+                f"give a value in the shape, as in mean~125, or with {option('fix', 'NAME=VALUE')}",
+            )
         else:
             channels.append(replace(channel, data=own[0].term.expected_spec(x), blinded={}))
     return replace(spec, channels=channels)

@@ -3,6 +3,8 @@
 from hepstat_cli.errors import UsageError, option
 from hepstat_cli.likelihood import Likelihood
 
+_BLINDED = "data are blinded, and their expectation comes from a fit of the open data without signal"
+
 
 def initialise(likelihood: Likelihood) -> Likelihood:
     """With each guessed parameter starting from a fit to the data, and integrals made accurate there.
@@ -28,7 +30,7 @@ def _with_regions(likelihood: Likelihood) -> Likelihood:
         from hepstat_cli.fitting.blinded import expecting
         from hepstat_cli.likelihood.compile import compile_model
 
-        return initialise(compile_model(expecting(likelihood, {}))).without_data()
+        return initialise(compile_model(expecting(likelihood, {}))).without_data(_BLINDED)
     if not likelihood.samples():
         advice = f"lift a mask with {option('unmask')}, or take expected data with {option('asimov', 'MU')}"
         raise UsageError("all data are masked or blinded, so there is nothing to fit", advice)

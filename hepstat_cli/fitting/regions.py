@@ -18,6 +18,8 @@ from hepstat_cli.syntax.names import family_of
 
 # A POI that the remaining data put so many errors from zero is no signal that is absent from them.
 _PLAINLY_THERE = 5.0
+# About the share of a Gaussian beyond five widths.
+_FAR_TAIL = 1e-6
 
 
 def started(likelihood: Likelihood) -> Likelihood:
@@ -26,9 +28,12 @@ def started(likelihood: Likelihood) -> Likelihood:
     assert regions is not None
     loose = ~parameters.holding(*likelihood.constraints.index.tolist())
     loose &= ~acting(likelihood.terms, len(parameters))
-    likelihood = likelihood.with_parameters(replace(parameters, fixed=parameters.fixed | loose))
     whole = regions.whole
-    if any(term.family == "shapes" for term, _ in whole):
+    if has_shapes := any(term.family == "shapes" for term, _ in whole):
+        for poi in set(parameters.pois).difference(likelihood.constraints.index.tolist()):
+            loose[poi] |= not parameters.fixed[poi] and _is_hidden(likelihood, poi)
+    likelihood = likelihood.with_parameters(replace(parameters, fixed=parameters.fixed | loose))
+    if has_shapes:
         from hepstat_cli.fitting.starts.shapes import initialise_shapes
         from hepstat_cli.likelihood.shapes.term import ShapeTerm
 
@@ -37,6 +42,19 @@ def started(likelihood: Likelihood) -> Likelihood:
             x = likelihood.parameters.start
             whole = [(term.refined(x) if isinstance(term, ShapeTerm) else term, data) for term, data in whole]
     return likelihood.with_regions(Regions(regions.spec, whole, frozenset(compress(parameters.names, loose))))
+
+
+@np.errstate(all="ignore")
+def _is_hidden(likelihood: Likelihood, poi: int) -> bool:
+    """Whether the samples that vanish with a parameter reach the fitted data only with their far tails."""
+    if not all(each.vanishes_with(poi) for each in likelihood.whole.samples() if poi in each.parameters):
+        return False
+
+    def events(model: Likelihood) -> float:
+        one, none = (model.predict(with_value(model.parameters.start, poi, at)) for at in (1.0, 0.0))
+        return sum(float(np.abs(a.yields - b.yields).sum()) for a, b in zip(one, none, strict=True))
+
+    return events(likelihood) < _FAR_TAIL * events(likelihood.whole)
 
 
 def undetermined(likelihood: Likelihood) -> Mask:
@@ -68,7 +86,7 @@ def signal_strengths(likelihood: Likelihood) -> Mask:
     plain = strengths & [family_of(name) in families for name in parameters.names]
     if families:
         cause = f"the open data put {listed(sorted(families))} over {_PLAINLY_THERE:g}σ from 0"
-        journal.warn("signal-outside", f"{cause}, so it floats in their fit, as a background would")
+        journal.warn("signal-outside", f"{cause}, so their fit takes that for a background, which floats")
     return strengths & ~plain
 
 

@@ -17,7 +17,7 @@ A binomial efficiency stays between 0 and 1 in every method, as there is no like
 import math
 from typing import Literal
 
-from hepstat_cli.errors import UsageError, option
+from hepstat_cli.errors import UsageError
 from hepstat_cli.fitting.minimum import Minimum
 from hepstat_cli.inference.counting import as_counting
 from hepstat_cli.likelihood import Likelihood
@@ -39,9 +39,8 @@ def focused(likelihood: Likelihood, poi: str | None, use: PoiUse) -> tuple[Likel
         require_signal(likelihood, index)
     part = connected(likelihood.with_parameters(parameters.with_pois(index)), [index])
     part.require_unweighted()
-    if part.is_penalised and use in ("test", "physical"):
-        cause = "regularisation is no measurement, and would make this test too strong"
-        raise UsageError(cause, f"read the model without {option('regularise')}")
+    if use in ("test", "physical"):
+        part.require_unpenalised()
     (index,) = part.parameters.pois
     return with_bounds_for(part, use, index), index
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, cast
 
 from hepstat_cli.errors import InputError, UsageError, listed, option
+from hepstat_cli.likelihood.completion import completed
 from hepstat_cli.likelihood.parameters import Parameters
 from hepstat_cli.likelihood.product import Likelihood
 from hepstat_cli.likelihood.regions import Regions
@@ -18,15 +19,7 @@ if TYPE_CHECKING:
 
 def compile_model(spec: ModelSpec) -> Likelihood:
     """The likelihood of a model. A POI that the model lacks is left out of its list."""
-    if not spec.config.constraints:
-        return _measurements(spec)
-    from hepstat_cli.likelihood.formula_constraints import constrained
-
-    model = constrained(measured := _measurements(spec), spec.config)
-    if measured.regions is None:
-        return model
-    whole = constrained(measured.whole, spec.config)
-    return model.with_regions(Regions(spec, list(whole.shares(whole.observed))[:-1]))
+    return completed(_measurements(spec), spec)
 
 
 def _measurements(spec: ModelSpec) -> Likelihood:

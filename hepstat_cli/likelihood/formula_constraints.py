@@ -33,22 +33,25 @@ def constrained(likelihood: Likelihood, config: Config) -> Likelihood:
     """With a term for the configuration's constraints, and the parameters that only those use."""
     if not config.constraints:
         return likelihood
-    formulas, names = _formulas(config), likelihood.parameters.names
-    used = dict.fromkeys(name for each in formulas.values() for name in each.names if name not in formulas)
+    formulas, names, used = _formulas(config), likelihood.parameters.names, constrained_names(config)
     if new := [_declared(name, config) for name in used if name not in names]:
         apply_settings(new, config)
         parameters, constraints, aux = tabulate(new, config.pois)
         likelihood = joined([likelihood, Likelihood(parameters, constraints, [], aux)], config.pois)
     parameters = likelihood.parameters
     numbers = {name: number for number, name in enumerate(parameters.names) if name in used}
-    for name in (name for name, number in numbers.items() if parameters.per_bin[number]):
-        raise InputError(f"a constraint on a formula cannot use the per-bin parameter {name!r}")
     term = FormulaTerm(config.constraints, formulas, numbers, len(parameters))
     for each, value in zip(term.specs, term.values(parameters.start[None])[0], strict=True):
         if not math.isfinite(value) and not parameters.guessed[term.columns].any():
             raise InputError(f"the constrained formula {each.formula!r} is {value} at the starting values")
     terms = [*likelihood.shares(likelihood.observed), (term, (term.observed,))]
     return Likelihood(parameters, likelihood.constraints, terms, likelihood.observed.aux, likelihood.has_data)
+
+
+def constrained_names(config: Config) -> dict[str, None]:
+    """The parameters that the configuration's constraints use."""
+    formulas = _formulas(config)
+    return dict.fromkeys(name for each in formulas.values() for name in each.names if name not in formulas)
 
 
 def with_expected_values(config: Config, point: Mapping[str, float]) -> Config:

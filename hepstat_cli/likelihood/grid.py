@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError
-from hepstat_cli.likelihood.formula_constraints import constrained
+from hepstat_cli.likelihood.completion import completed
 from hepstat_cli.likelihood.parameters import Parameters
 from hepstat_cli.likelihood.product import Likelihood
 from hepstat_cli.likelihood.templates import build as templates
@@ -24,7 +24,7 @@ class PointCompiler:
     def __call__(self, point: GridPoint) -> Likelihood:
         try:
             workspace = self._grid.workspace(point)
-            return constrained(templates.build(workspace, self._cache), workspace.config)
+            return completed(templates.build(workspace, self._cache), workspace)
         finally:
             # Memory stays flat in the number of points.
             for key in self._cache.keys() - self._background:
@@ -70,4 +70,9 @@ def _union(tables: list[Parameters]) -> Parameters:
     rows = np.sort(np.unique(names, return_index=True)[1])
     fields = ("start", "lower", "upper", "fixed", "per_bin", "soft_upper", "guessed")
     columns = {field: np.concatenate([getattr(table, field) for table in tables])[rows] for field in fields}
-    return Parameters(names=tuple(names[row] for row in rows), pois=tables[0].pois, **columns)
+    return Parameters(
+        names=tuple(names[row] for row in rows),
+        pois=tables[0].pois,
+        tests_first=tables[0].tests_first,
+        **columns,
+    )

@@ -53,7 +53,8 @@ def connected(likelihood: Likelihood, indices: Sequence[int]) -> Likelihood:
     ]
     described = {numbers[i]: each for i, each in constraint_terms(likelihood).items() if used[i]}
     constraints, aux = _constraints_of(described)
-    return Likelihood(parameters.among(used), constraints, terms, aux, likelihood.has_data)
+    part = Likelihood(parameters.among(used), constraints, terms, aux)
+    return part if likelihood.has_data else part.without_data(likelihood.why_no_data)
 
 
 def constraint_terms(likelihood: Likelihood) -> dict[int, tuple[float, ...]]:

@@ -26,6 +26,8 @@ class Parameters(Struct, frozen=True):
     # Without a nominal value: `start` comes from the data, and only says where fits begin.
     guessed: Mask
     pois: tuple[int, ...]
+    # A method for one POI takes the first of several that floats.
+    tests_first: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -55,7 +57,7 @@ class Parameters(Struct, frozen=True):
         if not free:
             advice = f"free it with {option('range')}, or name another with {option('poi')}"
             raise UsageError(f"the parameter of interest {self.names[chosen[0]]!r} is fixed", advice)
-        if len(free) > 1:
+        if len(free) > 1 and not self.tests_first:
             cause = (
                 f"this needs one parameter of interest, and there are {listed(self.names[i] for i in free)}"
             )
@@ -70,7 +72,9 @@ class Parameters(Struct, frozen=True):
         """Only some of the parameters, in their order."""
         arrays = {key: each[kept] for key, each in asdict(self).items() if isinstance(each, np.ndarray)}
         pois = tuple(int(kept[:index].sum()) for index in self.pois if kept[index])
-        return Parameters(tuple(compress(self.names, kept)), pois=pois, **arrays)
+        return Parameters(
+            tuple(compress(self.names, kept)), pois=pois, tests_first=self.tests_first, **arrays
+        )
 
     def holding(self, *indices: int) -> Mask:
         """The fixed parameters, and these too."""

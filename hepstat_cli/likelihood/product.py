@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 BATCH_NUMBERS = 2_000_000
 
 
+NO_DATA = "the model has no observed data"
+
+
 class Likelihood:
     """Immutable. Parameters `x` are (n, P), and data have n rows or one.
 
@@ -36,6 +39,7 @@ class Likelihood:
     """
 
     regions: "Regions | None" = None
+    why_no_data = NO_DATA
 
     def __init__(
         self,
@@ -238,6 +242,12 @@ class Likelihood:
                 return f"channel {p.channel!r}, bin {empty[0]}"
         return None
 
+    def require_unpenalised(self) -> None:
+        """Refuse to test a regularised model."""
+        if self.is_penalised:
+            cause = "regularisation is no measurement, and would make this test too strong"
+            raise UsageError(cause, f"read the model without {option('regularise')}")
+
     def require_unweighted(self) -> None:
         """Refuse a method that rests on the distribution of likelihood ratios, if events are weighted."""
         if self.is_weighted:
@@ -278,10 +288,10 @@ class Likelihood:
         other.regions = regions
         return other
 
-    def without_data(self) -> Self:
+    def without_data(self, reason: str = NO_DATA) -> Self:
         """The same function, with what it has observed declared to be only an expectation."""
         other = copy.copy(self)
-        other.has_data = False
+        other.has_data, other.why_no_data = False, reason
         return other
 
     def _joined(self, shares: Iterable[TermData]) -> tuple[Array, ...]:

@@ -138,10 +138,12 @@ def total(parts: Iterable[Sequence[float]]) -> list[float]:
     return [sum(each) for each in zip(*parts, strict=True)]
 
 
-def warn_of_flow(histograms: Iterable[Histogram]) -> None:
-    """One warning for all that have entries outside their bins. It gives no counts, which may be blind."""
-    if places := listed(dict.fromkeys(each.where for each in histograms if each.has_flow), 6):
-        journal.warn("flow-bins", "entries below the first bin or above the last are left out", places)
+def warn_of_flow(simulated: Iterable[Histogram], observed: Iterable[Histogram] = ()) -> None:
+    """A warning for simulation with entries outside its bins, and one for data. They give no counts."""
+    for histograms, of_data in ((simulated, False), (observed, True)):
+        if places := listed(dict.fromkeys(each.where for each in histograms if each.has_flow), 6):
+            cause = "entries below the first bin or above the last are left out"
+            journal.warn("flow-bins", cause, places, of_data)
 
 
 def same_axes(these: Axes, those: Axes) -> bool:

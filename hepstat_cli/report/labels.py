@@ -19,6 +19,8 @@ _MATHEMATICS = re.compile(r"(?<!\\)\$((?:[^$\\]|\\.)+)\$")
 _TOKEN = re.compile(r"\\[A-Za-z]+ *|\\.|.")
 # Mathematics typed without dollars: π^0, τ_{B^0}, Δm_d, B_s, \pi. Names such as jes_up stay text.
 _BARE = re.compile(r".*(\^.|_\{|\\[A-Za-z]).*|\W*[Α-ω]?[^\W\d_]_[^\W_]\W*")
+# A title that ends in a unit: "Mass [GeV]" or "Mass (GeV)".
+_WITH_UNIT = re.compile(r"(.*\S) *\[([^][]*[^][\d][^][]*)\]|(.*\S) +\(([^()]+)\)")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -175,3 +177,9 @@ class _MathParser:
             return [name]
         self.met_unknown = True
         return [MathCommand("mathrm", (["\\", *name],))]
+
+
+def split_unit(title: str) -> tuple[str, str]:
+    """A title without the unit in brackets at its end, and that unit."""
+    found = _WITH_UNIT.fullmatch(title[:500])
+    return (found[1] or found[3], found[2] or found[4]) if found else (title, "")

@@ -11,6 +11,8 @@ from hepstat_cli.spec.spectrum import TrueSpectrum
 
 # Stands for every channel, in `Settings.from_data`.
 ALL_DATA = "*"
+# The same, for a value that a workspace was saved with after a fit. Any auxiliary data are as measured.
+SAVED_FIT = "(saved fit)"
 ConstraintKind = Literal["gaussian", "poisson", "none"]
 
 
@@ -70,6 +72,8 @@ class Config(Spec, frozen=True):
     presentation: Presentation | None = None
     constraints: list[FormulaConstraint] | None = None
     spectrum: TrueSpectrum | None = None
+    # A method for one POI takes the first of several, as for a datacard's signals, and does not refuse.
+    tests_first: bool = False
 
     @property
     def pois(self) -> tuple[str, ...]:

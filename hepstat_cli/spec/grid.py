@@ -67,7 +67,8 @@ class SignalGrid(Spec, frozen=True):
         pois = list(dict.fromkeys((point.config or background.config).pois for point in sound))
         if len(pois) > 1:
             raise InputError(f"the points have different parameters of interest: {listed(map(listed, pois))}")
-        return cls(background, stored, Config("", []).with_pois(pois[0]))
+        first = sound[0].config or background.config
+        return cls(background, stored, Config("", [], tests_first=first.tests_first).with_pois(first.pois))
 
     def with_config(self, config: Config) -> "SignalGrid":
         """With another configuration."""
@@ -98,6 +99,7 @@ class SignalGrid(Spec, frozen=True):
             config.with_pois(self.config.pois).presented(self.config.presentation),
             derived=(config.derived or {}) | (self.config.derived or {}) or None,
             groups=(config.groups or {}) | (self.config.groups or {}) or None,
+            tests_first=self.config.tests_first,
         ).constrained(*(self.config.constraints or ()))
         observations = [data[channel.name] for channel in channels if channel.name in data]
         return replace(self.background, channels=channels, observations=observations).with_config(config)

@@ -1,7 +1,7 @@
 """How a model is shown in figures. None of it enters the likelihood."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -21,13 +21,15 @@ class Presentation(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     colours: dict[str, str] = {}
     # Samples from the bottom of the stack up. Those not listed go above them.
     order: list[str] = []
+    # By sample, the number of its default colour. It is noted when other samples are dropped.
+    shades: dict[str, int] = {}
 
     @classmethod
     def merged(cls, layers: Iterable["Presentation | None"]) -> "Presentation | None":
         """All in one, in which the first to say something about a name wins. None if nothing is said."""
         present = [each for each in layers if each is not None]
         order = list(dict.fromkeys(name for each in present for name in each.order))
-        maps: dict[str, dict[str, str]] = {}
+        maps: dict[str, dict[str, Any]] = {}
         for each in reversed(present):
             for key, entries in asdict(replace(each, order=[])).items():
                 if entries:
@@ -36,7 +38,9 @@ class Presentation(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
     def renamed(self, kind: Labelled, names: Mapping[str, str]) -> "Presentation":
         """After things of one kind have been renamed."""
-        keys = {"samples": ("samples", "colours"), "channels": ("channels", "axes")}.get(kind, (kind,))
+        keys = {"samples": ("samples", "colours", "shades"), "channels": ("channels", "axes")}.get(
+            kind, (kind,)
+        )
         maps = {key: {names.get(old, old): text for old, text in getattr(self, key).items()} for key in keys}
         order = [names.get(old, old) for old in self.order] if kind == "samples" else self.order
         return replace(self, order=order, **maps)

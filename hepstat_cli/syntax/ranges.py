@@ -79,6 +79,12 @@ def parse_edges(text: str, most: int = MOST_STEPS) -> list[float]:
     return edges
 
 
+def logarithmic_axes(points: Iterable[Sequence[float]]) -> list[bool]:
+    """For each axis, whether the points are spaced by factors along it, and span over a factor of 30."""
+    columns = (sorted(set(column)) for column in zip(*points, strict=True))
+    return [is_logarithmic(each) and each[-1] > 30 * each[0] for each in columns]
+
+
 def is_logarithmic(values: Sequence[float]) -> bool:
     """Whether rising values are spaced more evenly in their logarithm than as they are."""
     if len(values) < 3 or values[0] <= 0:

@@ -26,14 +26,14 @@ def test_the_provenance_has_the_expanded_options(hepstat):
     ],
 )
 def test_quoting(hepstat, text, words):
-    assert expanded(["plot", "@" + hepstat.write("words", text)]) == ["plot", *words]
+    assert expanded(["plot", "@" + hepstat.write("words", text)])[0] == ["plot", *words]
 
 
 @given(st.lists(st.text("ab '\"\\#\n$é", max_size=6), max_size=5))
 def test_words_quoted_for_a_shell_come_back(tmp_path_factory, words):
     path = tmp_path_factory.getbasetemp() / "words"
     path.write_text(shlex.join(["fit", *words]), "utf-8")
-    assert expanded([f"@{path}"]) == ["fit", *words]
+    assert expanded([f"@{path}"])[0] == ["fit", *words]
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,14 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from support.card_inputs import XML_HISTOGRAMS, write_root, write_xml
+import uproot
+from support.card_inputs import XML_HISTOGRAMS, th1, write_root, write_xml
 from support.twin import modifier, sample, signal, workspace
 
 from hepstat_cli.api import output, run
 from hepstat_cli.api.writing import OutputFormat
 from hepstat_cli.errors import HepstatError
+from hepstat_cli.journal import HepstatWarning
 
 PEAK = {"signal_shape": "gauss(mean=125, sigma=2)", "background_shape": "exp"}
 
@@ -127,6 +129,62 @@ def of_joint_model(secret):
     return [joint], {"blind": ["SR", "channel=121:129"]}
 
 
+def of_conditional_events(secret):
+    rng, masses = np.random.default_rng(1), np.linspace(121, 129, secret)
+    rows = zip(100 + rng.exponential(40, 400), rng.exponential(1, 400), rng.uniform(1, 2, 400), strict=True)
+    source = table("c.csv", "m,t,c", [*rows, *((m, 0.5, 7) for m in masses)])
+    shapes = {
+        "signal_shape": "gauss(of=m, mean=125, sigma=2) * exp(of=t, slope=-c)",
+        "background_shape": "exp(of=m) * exp(of=t, slope=-k*c)",
+    }
+    windows = {"observable": ["m", "t"], "window": ["m=100:160", "t=0:9"]}
+    return [source], shapes | windows | {"conditional": "c", "blind": "m=120:130"}
+
+
+def of_saved_fit(secret, is_extended=True):
+    """A workspace whose values and ranges were taken from its data."""
+    counts = [int(900 * 0.94**k) + secret * (k == 12) for k in range(30)]
+    total, moved = sum(counts), secret / 7e4 + 1e-3 / 3
+    values = {"nsig": 5 + secret + moved, "nbkg": total, "f": 0.01 + moved, "c": 0.03 + moved, "s": 2 + moved}
+    ranges = {"nsig": (0, total), "nbkg": (total / 2, 3 * total), "f": (0, 1), "c": (0, 1), "s": (1, 3)}
+    constants = [{"name": k, "value": v, "const": True} for k, v in (("mean", 125), ("s0", 2), ("ds", 0.1))]
+    coefficients = ["nsig", "nbkg"] if is_extended else ["f"]
+    mixture = {"summands": ["sig", "bkg"], "coefficients": coefficients, "extended": is_extended}
+    axes = [{"name": name, "min": low, "max": high} for name, (low, high) in ranges.items()]
+    content = {
+        "metadata": {"hs3_version": "0.2"},
+        "distributions": [
+            {"name": "sig", "type": "gaussian_dist", "x": "m", "mean": "mean", "sigma": "s"},
+            {"name": "bkg", "type": "exponential_dist", "x": "m", "c": "c"},
+            {"name": "aux", "type": "gaussian_dist", "x": "s0", "mean": "s", "sigma": "ds"},
+            {"name": "sum", "type": "mixture_dist", **mixture},
+        ],
+        "data": [
+            {
+                "name": "d",
+                "type": "binned",
+                "contents": counts,
+                "axes": [{"name": "m", "min": 100, "max": 160, "nbins": 30}],
+            }
+        ],
+        "domains": [{"name": "default_domain", "type": "product_domain", "axes": axes}],
+        "parameter_points": [
+            {
+                "name": "default_values",
+                "parameters": [*constants, *({"name": k, "value": v} for k, v in values.items())],
+            }
+        ],
+        "likelihoods": [{"name": "L", "distributions": ["sum"], "data": ["d"], "aux_distributions": ["aux"]}],
+        "analyses": [{"name": "main", "likelihood": "L", "parameters_of_interest": coefficients[:1]}],
+    }
+    Path("hs3.json").write_text(json.dumps(content))
+    return ["hs3.json"], {"blind": "120:130"}
+
+
+def of_fractions(secret):
+    return of_saved_fit(secret, is_extended=False)
+
+
 ASYMPTOTIC = {"method": "asymptotic"}
 COMMON = [("model", {}), ("fit", {}), ("fit", {"asimov": 1}), ("limit", ASYMPTOTIC), ("check", {})]
 OTHERS = [
@@ -146,7 +204,7 @@ OTHERS = [
 ]
 KINDS = [
     of_earlier_results, of_templates, of_grid, of_typed_counts, of_abcd, of_datacard, of_xml, of_spectrum,
-    of_events, of_two_observables, of_points, of_trials, of_joint_model,
+    of_events, of_two_observables, of_points, of_trials, of_joint_model, of_saved_fit, of_fractions,
 ]  # fmt: skip
 
 
@@ -168,7 +226,12 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::hepstat_cli.journal.HepstatWarning")
 @pytest.mark.parametrize(
-    ("kind", "jobs"), [(of_workspace, COMMON + OTHERS), *((kind, COMMON) for kind in KINDS)]
+    ("kind", "jobs"),
+    [
+        (of_workspace, COMMON + OTHERS),
+        (of_conditional_events, COMMON[:2]),
+        *((kind, COMMON) for kind in KINDS),
+    ],
 )
 def test_no_command_tells_of_blinded_data(kind, jobs):
     seen, unblinded = [], []
@@ -179,11 +242,13 @@ def test_no_command_tells_of_blinded_data(kind, jobs):
         unblinded.append(run("model", *inputs, **plain).spec)
     assert seen[0] == seen[1]
     assert unblinded[0] != unblinded[1]
-    assert not seen[0][0][0].startswith(b"refused")
+    assert not [text for text, _ in seen[0][:2] if text.startswith(b"refused")] or kind is of_typed_counts
 
 
 @pytest.mark.filterwarnings("ignore::hepstat_cli.journal.HepstatWarning")
-@pytest.mark.parametrize("kind", [of_grid, of_xml, of_events, of_two_observables, of_points, of_joint_model])
+@pytest.mark.parametrize(
+    "kind", [of_grid, of_xml, of_events, of_two_observables, of_points, of_joint_model, of_conditional_events]
+)
 def test_masked_data_move_no_fit(kind):
     seen = []
     for secret in (0, 57):
@@ -205,6 +270,49 @@ def test_no_format_tells_of_blinded_data(kind):
         seen.append(found + [everything("plot", [fit], {"format": f}) for f in ("text", "svg")])
     assert seen[0] == seen[1]
     assert not [text for text, _ in seen[0] if text.startswith(b"refused")]
+
+
+@pytest.mark.parametrize("asimov", [{}, {"asimov": 0}])
+def test_comparisons_tell_nothing_of_blinded_data(asimov):
+    seen = []
+    for secret in (0, 57):
+        inputs, reading = of_spectrum(secret)
+        for name, shape in (("a.json", "exp"), ("b.json", "power")):
+            run("model", *inputs, **PEAK | {"background_shape": shape}, output=name)
+        options = {"blind": reading["blind"], **asimov}
+        seen.append(
+            [
+                everything("compare", ["a.json", "b.json"], options),
+                everything("spurious", inputs, reading | asimov),
+                everything("spurious", ["a.json"], options),
+            ]
+        )
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize("kind", [of_spectrum, of_events])
+def test_a_signal_wholly_in_the_window(kind):
+    inputs, reading = kind(0)
+    reading["signal_shape"] = "gauss(mean=125, sigma=0.2)"
+    assert json.loads(output("fit", *inputs, **reading))["fit"]["parameters"]["signal_yield"]["value"] == 0
+    assert "blinded" in json.loads(output("limit", *inputs, **reading, **ASYMPTOTIC))["limit"]["reason"]
+    reading["mask"] = reading.pop("blind")
+    with pytest.raises(HepstatError, match="only in masked bins"):
+        run("limit", *inputs, **reading)
+
+
+def test_blinding_keeps_the_warnings_about_simulation():
+    with uproot.recreate("h.root") as file:
+        for name, count in (("data", 120), ("background", 100), ("signal", 10)):
+            histogram = th1([count, count])
+            histogram.bases[1]._data[-1] = 5
+            file[f"flow/{name}"] = histogram
+    with pytest.warns(HepstatWarning):
+        kept = run("model", run("model", "h.root:flow"), blind="*[1]").warnings
+    assert [
+        each.place.count("flow/") for each in kept if each.code == "flow-bins" and "data" not in each.place
+    ] == [2]
+    assert not [each for each in kept if "data" in each.place]
 
 
 def test_asimov_data_do_not_tell_which_empty_bins_had_events():

@@ -181,7 +181,7 @@ def test_blinding_by_signal_over_background():
 
 
 def test_values_that_were_fitted_to_data_bar_their_blinding():
-    with pytest.raises(HepstatError, match="k came from these data"):
+    with pytest.raises(HepstatError, match="k may have come from these data"):
         run("limit", run("fit", search()), fix="k", blind="SR")
     frozen = run("model", run("fit", search(), mask="SR,VR", fix="mu=0"), fix="k", blind="SR")
     assert frozen.spec.config.settings("k").inits == [pytest.approx(1.2, 1e-5)]

@@ -17,7 +17,6 @@ from support.drawn import require_drawn, require_legible
 from hepstat_cli.api.options.access import from_texts
 from hepstat_cli.api.plot_inputs import read_series
 from hepstat_cli.api.plot_requests import SeriesOptions, marks_of, request_of
-from hepstat_cli.numerics.contours import interpolated
 from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.report.labels import plain
 from hepstat_cli.report.plots import kinds
@@ -286,12 +285,13 @@ def plane(shared):
     return path, document, radii
 
 
-def test_smooth_contours_and_their_band(plane):
+def test_contours_and_their_band(plane):
     path, document, (observed, *expected) = plane
     chart = chart_of(path, forbidden="m2 > m1 - 50")
     for label, radius in (("Observed", observed), ("Expected", expected[2])):
         x, y = layer(chart, label).outline()[:, :-1]
-        assert len(x) > 50 and np.hypot(x, y) == pytest.approx(radius, abs=4)
+        # Across the diagonal d of a cell, a straight line misses r² by up to d²/4.
+        assert len(x) > 50 and np.hypot(x, y) == pytest.approx(radius, abs=5000 / (2 * radius) + 0.1)
     (outer, inner), angle = map(Path, layer(chart, "Expected ±1σ").rings), np.array([0.95, 0.312])
     for radius, within in (
         (expected[3] - 10, (True, True)),
@@ -301,7 +301,7 @@ def test_smooth_contours_and_their_band(plane):
         assert (outer.contains_point(radius * angle), inner.contains_point(radius * angle)) == within
     (forbidden,) = map(Path, layer(chart, "Kinematically forbidden").rings)
     assert forbidden.contains_point((300, 255)) and not forbidden.contains_point((300, 245))
-    x, y = layer(chart_of(path, linear_contours=[]), "Observed").outline()[:, :-1]
+    x, y = layer(chart, "Observed").outline()[:, :-1]
     assert np.transpose([x, y]) == pytest.approx(np.array(document["exclusion"]["observed"]["lines"][0]))
 
 
@@ -309,7 +309,7 @@ def test_axes_from_formulas(shared, plane):
     path, _, (observed, *_) = plane
     chart = chart_of(path, yaxis="m1 - m2", forbidden="m1 - m2 < 80")
     x, y = layer(chart, "Observed").outline()[:, :-1]
-    assert np.hypot(x, x - y) == pytest.approx(observed, abs=4)
+    assert np.hypot(x, x - y) == pytest.approx(observed, abs=5000 / (2 * observed) + 0.1)
     assert chart.frames[0].main.layers[1].outline()[1, :-1] == pytest.approx(80)
     assert (chart.frames[0].main.x.label, chart.frames[0].main.y.label) == ("m1", "m1 - m2")
     for option, formula, cause in [
@@ -320,13 +320,6 @@ def test_axes_from_formulas(shared, plane):
         ("--forbidden", "m1", "inequality"),
     ]:
         assert cause in shared.refusal("plot", path, option, formula, "-o", "a.pdf", status=2)
-
-
-def test_smoothing_excludes_nothing_between_points_that_are_allowed():
-    points = np.array([(x, y) for x in range(6) for y in range(6)], dtype=float)
-    for seed in range(5):
-        margins = -np.random.default_rng(seed).choice([0.01, 27], 36)
-        assert interpolated(points, margins, smooth=True).lines(0.0) == []
 
 
 def test_y_follows_what_a_range_of_x_leaves():

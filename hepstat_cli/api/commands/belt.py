@@ -113,7 +113,8 @@ def _binomial(options: BeltOptions) -> Document:
 
 def _free_pois(document: Document) -> list[str]:
     """The parameters of interest that float, if the document has one model with several."""
-    if isinstance(document.spec, SignalGrid) or len(document.spec.config.pois) < 2:
+    config = document.spec.config
+    if isinstance(document.spec, SignalGrid) or len(config.pois) < 2 or config.tests_first:
         return []
     parameters = document.likelihood().parameters
     return [parameters.names[poi] for poi in parameters.pois if not parameters.fixed[poi]]

@@ -58,6 +58,8 @@ def run(inputs: Inputs, options: ProfileOptions) -> Document:
     likelihood = document.with_spec(document.spec.with_config(config.with_pois(kept))).likelihood()
     parameters = likelihood.parameters
     names = chosen_pois(patterns, parameters.names)
+    if config.tests_first and not patterns:
+        names = [parameters.names[parameters.free_poi()]]
     if len(names) > 2 or len(names) < len(patterns):
         raise UsageError("a profile scans one parameter, or two different ones", place=option("poi"))
     axes = in_order(grids, names or [name for name in kept if not parameters.fixed[parameters.index(name)]])

@@ -46,10 +46,9 @@ def read_analysis_model(file: InputFile, options: reading.ReadingOptions) -> Mod
         models = _marked(model.predictions(), points, analysis, options)
         hidden = {each.name: each.blinded for each in models[0].channels if each.blinded}
         if _needs_no_data(options) and not hidden:
-            histograms.load([], of_data=True)
             data: list[list[Observation]] = [[] for _ in models]
         else:
-            data = model.observations(hidden, is_secret=_hides_later(options))
+            data = model.observations(hidden)
     models = [replace(each, observations=own) for each, own in zip(models, data, strict=True)]
     return _edited(_spec(models, points), analysis, model)
 

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar, cast
 
+from msgspec.structs import replace
+
 from hepstat_cli import journal
 from hepstat_cli.api.inputs.options import (
     MaskOptions,
@@ -26,7 +28,7 @@ from hepstat_cli.api.options.access import (
 from hepstat_cli.document import Document
 from hepstat_cli.errors import UsageError, in_option, listed, located, option
 from hepstat_cli.readers.files import open_input
-from hepstat_cli.spec.config import Settings
+from hepstat_cli.spec.config import SAVED_FIT, Settings
 from hepstat_cli.spec.conventions import log_normal
 from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.model import ModelSpec
@@ -95,7 +97,9 @@ def with_parameters(document: Document, options: ParameterOptions, piped: Docume
         config = document.spec.config.updated(*freed, *fixed)
         if patterns := texts(options, "poi"):
             is_none = patterns == ["none"] and "none" not in names
-            config = config.with_pois([] if is_none else chosen_pois(patterns, names))
+            config = replace(config, tests_first=False).with_pois(
+                [] if is_none else chosen_pois(patterns, names)
+            )
         if options["regularise"] is not None:
             from hepstat_cli.api.inputs.formulas import regularised
 
@@ -187,7 +191,11 @@ def _fixed(
     chosen = require_matching(patterns, dict.fromkeys(names), "parameter")
     if value is not None:
         # A value that is typed no longer tells of the data.
-        told = {each.name: () for each in spec.config.parameters if each.from_data and not each.auxdata}
+        told = {
+            each.name: ()
+            for each in spec.config.parameters
+            if each.from_data and (not each.auxdata or SAVED_FIT in each.from_data)
+        }
         return [
             Settings(name, [parse_number(value)], fixed=True, from_data=told.get(name)) for name in chosen
         ]

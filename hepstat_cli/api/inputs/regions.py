@@ -10,9 +10,6 @@ from hepstat_cli.editing.regions import blinded, blinded_above, with_masks, with
 from hepstat_cli.errors import UsageError, in_option, located
 from hepstat_cli.syntax.quantities import parse_number
 
-# The warnings from reading that may tell of the data.
-_TELLING = {"flow-bins", "empty-window", "empty-sample", "outside-range", "same-counts"}
-
 
 def with_regions(document: Document, options: MaskOptions) -> Document:
     """The document with masks lifted, then set, and then without its blinded data."""
@@ -30,9 +27,9 @@ def with_regions(document: Document, options: MaskOptions) -> Document:
 def without_telling_warnings(document: Document) -> Document:
     """Without the warnings, its own and this command's so far, that may tell of hidden data."""
     notes = journal.current()
-    notes.caveats[:] = [each for each in notes.caveats if each.code not in _TELLING]
+    notes.caveats[:] = [each for each in notes.caveats if not each.of_data]
     notes.about_model = len(notes.caveats)
-    return replace(document, warnings=tuple(each for each in document.warnings if each.code not in _TELLING))
+    return replace(document, warnings=tuple(each for each in document.warnings if not each.of_data))
 
 
 def parse_ratio(text: str) -> float:

@@ -238,7 +238,10 @@ class Joining:
         derived = {name: text for each in configs for name, text in (each.derived or {}).items()}
         settings = [each for config in configs for each in config.parameters]
         presentation = Presentation.merged(each.presentation for each in configs)
-        config = Config("", [], derived or None, groups or None, presentation).with_pois(self.pois)
+        tests_first = {each.tests_first for each in configs if len(each.pois) > 1} == {True}
+        config = Config(
+            "", [], derived or None, groups or None, presentation, tests_first=tests_first
+        ).with_pois(self.pois)
         # Like a parameter's constraint, one that several inputs have is the same measurement.
         constraints = dict.fromkeys(each for config in configs for each in config.constraints or ())
         config = config.updated(*settings, *self._settings).constrained(*constraints)

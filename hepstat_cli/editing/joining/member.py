@@ -151,5 +151,7 @@ def require_independent(members: list[Member]) -> None:
                 raise InputError(f"{where} hold the same data, which would count twice", advice)
             if chance < _SUSPICIOUS:
                 journal.warn(
-                    "same-counts", f"{where} have the same counts; make sure that they share no events"
+                    "same-counts",
+                    f"{where} have the same counts; make sure that they share no events",
+                    of_data=True,
                 )

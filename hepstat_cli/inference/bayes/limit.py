@@ -65,7 +65,7 @@ def bayesian_limit(
     reference[likelihood.constraints.index] = parameters.start[likelihood.constraints.index]
     integration = Integration(index, cl, seed, precision, reference)
     summary = _summary(best, priors, integration)
-    bands, reasons = None, [] if likelihood.has_data else ["there are no data"]
+    bands, reasons = None, [] if likelihood.has_data else [likelihood.why_no_data]
     if expected and likelihood.envelopes:
         reasons.append("the expected limits are not computed for an envelope")
     elif expected:

@@ -61,7 +61,8 @@ def compare_models(
         model.require_one_shape("a comparison of models")
         if not model.has_data:
             advice = f"give some, or {option('asimov', 'MU')} to both with hepstat model"
-            raise InputError("the model has no data", advice, name)
+            raise InputError(model.why_no_data, advice, name)
+        model.require_unpenalised()
     if not same_data(*models):
         raise InputError(f"{names[0]} and {names[1]} hold different data, or hold them in another order")
     fits = [best_fit(model, model.observed) for model in models]

@@ -26,7 +26,7 @@ class SignalSearch(ABC):
 
     def __init__(self, model: Likelihood, poi: int, held: Mask) -> None:
         if not model.has_data:
-            raise UsageError("the model has no data, so there is no excess to judge")
+            raise UsageError(f"there is no excess to judge: {model.why_no_data}")
         self.model, self.poi, self.held = model, poi, held
         self.null = best_fit(model, model.observed, model.parameters.start_with(poi, 0.0), held).x
 

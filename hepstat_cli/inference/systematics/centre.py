@@ -95,8 +95,9 @@ def _of_several(likelihood: Likelihood, pois: list[int]) -> Centre:
     nominal[pois] += (nominal[pois] == 0) & (parameters.lower[pois] == 0)
     at_nominal = "expected errors, at the POIs' nominal values"
     if not likelihood.has_data:
+        why = likelihood.why_no_data.capitalize()
         expected = best_fit(lifted, likelihood.expected(nominal[None]), nominal)
-        return _checked(expected, pois, [f"The model has no data, so these are {at_nominal}."])
+        return _checked(expected, pois, [f"{why}, so these are {at_nominal}."])
     best = best_fit(likelihood, likelihood.observed)
     bounded = listed(parameters.names[poi] for poi in pois if best.at_bound[poi])
     if not bounded and not is_cornered(best):
@@ -124,9 +125,10 @@ def _of_one(likelihood: Likelihood, poi: int) -> Centre:
     parameters, lifted = likelihood.parameters, with_bounds_for(likelihood, "unbounded", poi)
     name, notes = parameters.names[poi], []
     if not likelihood.has_data:
+        why = likelihood.why_no_data.capitalize()
         nominal = parameters.start_with(poi, parameters.start[poi] or 1.0)
         likelihood = likelihood.with_observed(likelihood.expected(nominal[None]))
-        notes.append(f"The model has no data, so these are expected errors at {name} = {nominal[poi]:g}.")
+        notes.append(f"{why}, so these are expected errors at {name} = {nominal[poi]:g}.")
     best = best_fit(likelihood, likelihood.observed)
     bound = min(parameters.lower[poi], parameters.upper[poi], key=lambda end: abs(end - best.x[poi]))
     is_inside = abs(bound - best.x[poi]) > 1e-4 * best.inverse_hessian.errors[poi] > 0

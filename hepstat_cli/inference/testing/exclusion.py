@@ -12,6 +12,7 @@ from hepstat_cli.document.results.limit import LimitResult
 from hepstat_cli.inference.points import varying_axes
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.spec.theory import CrossSection
+from hepstat_cli.syntax.ranges import logarithmic_axes
 
 
 def exclusion(points: Sequence[Point], theory: Sequence[CrossSection] | None) -> ExclusionResult | None:
@@ -101,5 +102,5 @@ def _ranges(x: list[float], margin: list[float]) -> list[ExcludedRange]:
 def _lines(coordinates: Array, margin: Array) -> list[list[tuple[float, float]]] | None:
     from hepstat_cli.numerics.contours import interpolated
 
-    surface = interpolated(coordinates, margin)
+    surface = interpolated(coordinates, margin, logarithmic_axes(coordinates.tolist()))
     return surface.lines(0.0) if surface else None

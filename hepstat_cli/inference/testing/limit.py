@@ -17,7 +17,7 @@ from hepstat_cli.inference.poi import focused
 from hepstat_cli.inference.testing.asymptotic import Asymptotics
 from hepstat_cli.inference.testing.floating import described, floating_with_signal, not_linear
 from hepstat_cli.inference.testing.floor import signal_events, with_floor
-from hepstat_cli.inference.testing.method import NO_DATA, PValueMethod
+from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.inference.testing.negligible import (
     NEGLIGIBLE_ERRORS,
     as_nearly_counting,
@@ -65,7 +65,7 @@ def upper_limit(
         )
     if at is not None:
         return replace(result, reason=NO_SEARCH)
-    reasons = [] if likelihood.has_data else [NO_DATA]
+    reasons = [] if likelihood.has_data else [likelihood.why_no_data]
     if result.expected and (unbounded := [None] * (len(SIGMAS) - len(result.expected))):
         first = SIGMAS[len(result.expected)]
         reasons.append(

@@ -4,5 +4,3 @@ from typing import Literal
 
 PValueMethod = Literal["auto", "asymptotic", "exact", "toys"]
 ProfileMethod = Literal["auto", "asymptotic", "toys"]
-
-NO_DATA = "the model has no observed data"

@@ -15,7 +15,7 @@ from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.poi import focused
 from hepstat_cli.inference.testing.asymptotic import Asymptotics
 from hepstat_cli.inference.testing.floating import described, floating_with_signal
-from hepstat_cli.inference.testing.method import NO_DATA, PValueMethod
+from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.inference.testing.negligible import (
     NEGLIGIBLE_ERRORS,
     as_nearly_counting,
@@ -46,7 +46,10 @@ def significance(
     asymptotics = Asymptotics(likelihood, index, minimizer)
     # This also refuses data that the background cannot give.
     q0 = asymptotics.q0() if likelihood.has_data else None
-    details: dict[str, Any] = {"poi": likelihood.parameters.names[index]}
+    details: dict[str, Any] = {
+        "poi": likelihood.parameters.names[index],
+        "why_no_data": likelihood.why_no_data,
+    }
     if q0 is not None:
         details |= {"q0": q0, "best_fit": asymptotics.observed.estimate}
     floating = floating_with_signal(likelihood, index)
@@ -138,9 +141,9 @@ def from_log_p(
 ) -> SignificanceResult:
     """A result, with the reason for whatever is absent or unbounded."""
     z = None if log_p is None else z_from_log_p(log_p)
-    reasons = []
+    reasons, why_no_data = [], details.pop("why_no_data", "")
     if z is None or math.isinf(z):
-        reasons.append(NO_DATA if z is None else "p is 1, so Z is minus infinity")
+        reasons.append(why_no_data if z is None else "p is 1, so Z is minus infinity")
     if expected_z is None:
         reasons.append("there is no signal model to give an expected significance")
     elif expected_z == math.inf:

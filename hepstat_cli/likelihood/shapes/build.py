@@ -10,6 +10,7 @@ from hepstat_cli.likelihood.parameter_table import Parameter, apply_settings, ta
 from hepstat_cli.likelihood.regions import Regions
 from hepstat_cli.likelihood.shapes import validate
 from hepstat_cli.likelihood.shapes.binned import CountTerm, PointTerm
+from hepstat_cli.likelihood.shapes.conditional import ConditionalShape
 from hepstat_cli.likelihood.shapes.conditional_events import ConditionalEventTerm, check_columns, conditioned
 from hepstat_cli.likelihood.shapes.conditions import Conditions, typical_values
 from hepstat_cli.likelihood.shapes.defaults import assign_drivers, fill_in_defaults
@@ -57,8 +58,8 @@ def build(spec: ParametricModel) -> Likelihood:
     components = [each for own in by_channel for each in own]
     formulas = [formula for each in components for formula in each.formulas.values()]
     derived = parse_formulas(config.derived or {}, [name for formula in formulas for name in formula.names])
-    conditions = [Conditions(c.data) if conditions_of(c.data) else None for c in channels]
     is_shut = [_is_shut(channel, own) for channel, own in zip(channels, by_channel, strict=True)]
+    conditions = list(map(_conditions, channels, is_shut))
     typical = typical_values([each for each in conditions if each])
     typical |= typical_values(
         [each for each, shut in zip(conditions, is_shut, strict=True) if each and not shut]
@@ -107,7 +108,9 @@ def build(spec: ParametricModel) -> Likelihood:
             if isinstance(term, EventTerm):
                 term.masked = channel.masked
             if not shut:
-                fitted.append(_partial_term(channel, term, parameters) if hidden_in(channel) else term)
+                fitted.append(
+                    _partial_term(channel, term, parameters, columns) if hidden_in(channel) else term
+                )
     draft = Likelihood(parameters, constraints, [(term, term.observed) for term in fitted], aux)
     if any(map(hidden_in, channels)):
         draft = draft.with_regions(Regions(spec, [(term, term.observed) for term in terms]))
@@ -130,6 +133,15 @@ def _is_normalisation(model: Likelihood, name: str) -> bool:
     return all(each.vanishes_with(index) for each in model.samples() if index in each.parameters)
 
 
+def _conditions(channel: ParametricChannel, is_shut: bool) -> Conditions | None:
+    """The columns of the fitted events stand for those of the masked ones too."""
+    if not conditions_of(channel.data):
+        return None
+    return Conditions(
+        channel.data if is_shut or not channel.masked else without_data(channel.data, channel.masked)
+    )
+
+
 def _is_shut(channel: ParametricChannel, components: list[Contribution]) -> bool:
     """Whether all of a channel is masked or blinded."""
     windows, hidden = components[0].node.windows, hidden_in(channel)
@@ -141,20 +153,26 @@ def _is_shut(channel: ParametricChannel, components: list[Contribution]) -> bool
     return bool(hidden) and is_all_hidden(channel.data, windows, hidden)
 
 
-def _partial_term(channel: ParametricChannel, whole: ShapeTerm, parameters: Parameters) -> ShapeTerm:
+def _partial_term(
+    channel: ParametricChannel, whole: ShapeTerm, parameters: Parameters, conditions: Conditions | None
+) -> ShapeTerm:
     """Without the masked and blinded stretches. Yields still count the events there."""
     data, hidden = channel.data, hidden_in(channel)
     if not channel.is_extended:
         raise InputError("a channel that is not extended can be masked only as a whole")
-    if conditions_of(data):
-        raise InputError("a channel with conditional columns can be masked only as a whole")
+    for each in whole.components:
+        # A blinded model is fitted without its signal.
+        if isinstance(each.node, ConditionalShape) and not (each.signal and hidden == channel.blinded):
+            each.node.require_independent_in(hidden, each.name)
     if isinstance(data, PointData):
         kept = remaining(data, hidden)
         return _term(
             (whole.name, whole.components, whole.namespace), bridged(data, kept), parameters, None, kept
         )
     components = [each.with_gaps(merged_stretches(each.gaps, hidden)) for each in whole.components]
-    return _term((whole.name, components, whole.namespace), without_data(data, hidden), parameters, None)
+    return _term(
+        (whole.name, components, whole.namespace), without_data(data, hidden), parameters, conditions
+    )
 
 
 def _components(channel: ParametricChannel, place: str) -> list[Contribution]:

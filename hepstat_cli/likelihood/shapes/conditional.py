@@ -214,6 +214,12 @@ class ConditionalShape(ShapeNode):
                 events |= outside_gaps(each.node.sampler(each.typical(a)), each.gaps)(count, rng)
         return events
 
+    def require_independent_in(self, hidden: Gaps, name: str) -> None:
+        """Refuse to leave out stretches whose share of the events depends on a column."""
+        for each in (each for each in self._factors if each.columns and each.node.windows.keys() & hidden):
+            cause = f"the {name} shape uses {each.columns[0]}, of which the open events are no fair sample"
+            raise InputError(cause, "hide a window of another observable, or make it a gap in the window")
+
     def negative_minima(self, a: ShapeArguments) -> list[Any]:
         if not self.inner.may_be_negative(self._in_groups(a.plain())[0]):
             return []
@@ -280,6 +286,9 @@ class ConditionalContribution(Contribution):
         return known[1]
 
     def area(self, a: ShapeArguments) -> Any:
+        return self.node.area(a) if self.gaps is self.uncounted else super().area(a)
+
+    def counted_area(self, a: ShapeArguments) -> Any:
         return self.node.area(a)
 
 

@@ -65,7 +65,8 @@ class ConditionalEventTerm(EventTerm):
                 return {**node.drawn(columns, a, rng), **columns}
             return {**outside_gaps(node.sampler(a), self.gaps)(count, rng), **columns}
 
-        return draw
+        # A conditional shape knows its gaps, but not what is masked.
+        return draw if component.has_plain_yield else outside_gaps(draw, self.gaps)
 
     def _sampler(self, x: Array) -> tuple[float, Sampler]:
         scope = self.scope(x[None])

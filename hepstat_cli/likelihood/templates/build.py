@@ -36,6 +36,12 @@ def build(spec: Workspace, cache: SampleCache | None = None) -> Likelihood:
     table = declare_parameters(channels, spec.config, in_formulas)
     parameters, constraints, aux = tabulate(table, spec.config.pois)
     numbers = {name: number for number, name in enumerate(parameters.names)}
+    if spec.config.constraints:
+        from hepstat_cli.likelihood.formula_constraints import constrained_names
+
+        tied = [numbers[name] for name in constrained_names(spec.config) if name in numbers]
+        for channel in channels:
+            channel.per_bin[:] = [replace(m, tied=np.isin(m.parameters, tied)) for m in channel.per_bin]
     observed, terms = {observation.name: observation.data for observation in spec.observations}, []
     for kind, own in _by_kind(channels):
         term = kind(own, formulas, numbers, len(parameters))

@@ -117,6 +117,8 @@ class CompiledPerBin(Struct, frozen=True):
     parameters: Index  # (B,)
     active: Mask  # (B,), false where there is no error to act on
     effect: Array  # (S, B): 1 on the samples that a factor multiplies, or the additive errors
+    # Those of its parameters that another term uses too, so that they cannot be eliminated bin by bin.
+    tied: Mask | None = None
 
 
 class CompiledChannel(Struct, frozen=True):

@@ -40,7 +40,13 @@ def _sliced(channel: CompiledChannel, bins: slice) -> CompiledChannel:
         for each in channel.samples
     ]
     per_bin = [
-        replace(each, parameters=each.parameters[bins], active=each.active[bins], effect=each.effect[:, bins])
+        replace(
+            each,
+            parameters=each.parameters[bins],
+            active=each.active[bins],
+            effect=each.effect[:, bins],
+            tied=None if each.tied is None else each.tied[bins],
+        )
         for each in channel.per_bin
     ]
     spec = replace(

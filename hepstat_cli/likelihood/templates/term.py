@@ -61,6 +61,8 @@ class TemplateTerm(Term):
         self._uses = np.zeros(size + 1, dtype=int)
         for modifier in (modifier for channel in channels for modifier in channel.per_bin):
             self._uses[modifier.parameters] += 1
+            if modifier.tied is not None:
+                self._uses[modifier.parameters[modifier.tied]] += 1
         if formulas:
             from hepstat_cli.likelihood import derived
 

@@ -2,16 +2,22 @@
 
 Nothing here is needed for a result: a record that cannot be read is made again, and one that cannot be
 written is done without.
+
+A histogram may be blinded after it has been cached. So each record is encrypted with the start of its file,
+and tells nothing to anyone who cannot read that file anyway.
 """
 
 import hashlib
+import hmac
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from hepstat_cli import __version__
 from hepstat_cli.errors import InputError
@@ -19,6 +25,8 @@ from hepstat_cli.errors import InputError
 # A file can change again within one tick of its clock and keep its times. The coarsest, FAT's, ticks in 2 s.
 _SETTLED_NS = 2 * 10**9
 _KEPT_DAYS = 90
+# So much of a file is its secret. That of a ROOT file includes a random UUID.
+_SECRET_BYTES = 2**16
 
 
 def cache_folder() -> Path:
@@ -31,11 +39,15 @@ def cache_folder() -> Path:
 
 def signature(path: Path) -> tuple[int, ...]:
     """What any change of a file changes. The last is the time of that change, which no program can set."""
-    try:
+    with _reading(path):
         status = path.stat()
-    except OSError as error:
-        raise InputError((error.strerror or "cannot be read").lower(), place=str(path)) from None
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def secret_of(path: Path) -> bytes:
+    """The key that encrypts a file's records."""
+    with _reading(path), path.open("rb") as stream:
+        return hashlib.blake2b(stream.read(_SECRET_BYTES)).digest()
 
 
 class Cache:
@@ -45,16 +57,16 @@ class Cache:
         self._folder = folder and folder / "histograms"
         self._is_swept = False
 
-    def read(self, key: tuple[str, ...], kind: Any) -> Any:
+    def read(self, key: tuple[str, ...], kind: Any, secret: bytes = b"") -> Any:
         """A record of the type `kind`, or `None`."""
         with suppress(OSError, msgspec.MsgspecError):
-            if (path := self._path(key)) and (content := path.read_bytes())[:32] == _checksum(content[32:]):
+            if (path := self._path(key)) and (content := _decrypted(path.read_bytes(), secret)):
                 with suppress(OSError):
                     os.utime(path)
-                return msgspec.msgpack.decode(content[32:], type=kind)
+                return msgspec.msgpack.decode(content, type=kind)
         return None
 
-    def write(self, key: tuple[str, ...], record: object) -> None:
+    def write(self, key: tuple[str, ...], record: object, secret: bytes = b"") -> None:
         """Replace a record in one step, so that runs side by side never see half of one."""
         if (path := self._path(key)) is None:
             return
@@ -62,7 +74,7 @@ class Cache:
         with suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
-                draft.write_bytes(_checksum(content) + content)
+                draft.write_bytes(_encrypted(content, secret))
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
@@ -75,19 +87,15 @@ class Cache:
         if known and known[0] == state:
             return known[1]
         is_settled = time.time_ns() - state[-1] > _SETTLED_NS
-        try:
-            with path.open("rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        except OSError as error:
-            raise InputError((error.strerror or "cannot be read").lower(), place=str(path)) from None
+        with _reading(path), path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
         if is_settled:
             self.write(key, (state, digest))
         return digest
 
     def _path(self, key: tuple[str, ...]) -> Path | None:
-        return (
-            self._folder and self._folder / f"{_checksum(ascii((__version__, *key)).encode()).hex()}.record"
-        )
+        name = hashlib.sha256(ascii((__version__, *key)).encode()).hexdigest()
+        return self._folder and self._folder / f"{name}.record"
 
     def _sweep(self, folder: Path) -> None:
         """Once in a run that writes, remove the records that no run has used for long."""
@@ -98,5 +106,26 @@ class Cache:
                     each.unlink()
 
 
-def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
+def _encrypted(content: bytes, secret: bytes) -> bytes:
+    """The content's HMAC, which is both checksum and nonce, and then the content in a stream cipher."""
+    tag = hmac.digest(secret, content, "sha256")
+    return tag + _ciphered(content, secret + tag)
+
+
+def _decrypted(record: bytes, secret: bytes) -> bytes | None:
+    tag = record[:32]
+    content = _ciphered(record[32:], secret + tag)
+    return content if hmac.digest(secret, content, "sha256") == tag else None
+
+
+def _ciphered(content: bytes, seed: bytes) -> bytes:
+    stream = hashlib.shake_256(seed).digest(len(content))
+    return bytes(np.frombuffer(content, np.uint8) ^ np.frombuffer(stream, np.uint8))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError((error.strerror or "cannot be read").lower(), place=str(path)) from None

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, listed, located
 from hepstat_cli.parallel.map import parallel_map
-from hepstat_cli.readers.analysis.cache import Cache, signature
+from hepstat_cli.readers.analysis.cache import Cache, secret_of, signature
 from hepstat_cli.readers.analysis.entries import PlacedText, nearest
 from hepstat_cli.readers.analysis.records import WARNINGS, Filled, Note
 from hepstat_cli.readers.analysis.requests import Filling, Request
@@ -56,11 +56,8 @@ class HistogramStore:
     def __getitem__(self, request: Request) -> Histogram:
         return self._loaded[request]
 
-    def load(self, requests: Iterable[Request], of_data: bool = False, is_secret: bool = False) -> None:
-        """Make these histograms ready. Those of the data must all come in one call.
-
-        Data that are secret give no warnings, and are not cached.
-        """
+    def load(self, requests: Iterable[Request], of_data: bool = False) -> None:
+        """Make these histograms ready."""
         wishes: _Wishes = {}
         shares: dict[Request, dict[tuple[_Source, str], None]] = {}
         for request in dict.fromkeys(requests):
@@ -73,7 +70,7 @@ class HistogramStore:
                     )
                 shares[request][source, key] = None
         self._note_digests([source.name for source in wishes])
-        found = self._data(wishes, is_secret) if of_data else self._simulation(wishes)
+        found = self._cached_or_made(wishes)
         shown = {source: without_secrets(source.name) for source in wishes}
         noted: dict[Note, dict[str, None]] = {}
         for request, own in shares.items():
@@ -83,11 +80,11 @@ class HistogramStore:
                 name, each = shown[source], found[source][key]
                 where = f"{name}:{inside}" if inside else name
                 parts.append(Histogram(where, each.values, each.variances, each.axes, each.labels, file=name))
-                for note in () if is_secret else each.notes:
+                for note in each.notes:
                     noted.setdefault(note, {})[where] = None
             self._loaded[request] = parts[0] if len(parts) == 1 else _sum(parts, request.paths[0].place)
         for note, places in noted.items():
-            journal.warn(note, WARNINGS[note], listed(places, 6))
+            journal.warn(note, WARNINGS[note], listed(places, 6), of_data)
 
     def _sources(self, request: Request) -> Iterator[tuple[_Source, _Wish]]:
         for path in request.paths:
@@ -140,36 +137,26 @@ class HistogramStore:
             self._digests |= zip(new, digests, strict=True)
         journal.current().inputs |= {name: self._digests[name].__str__ for name in new}
 
-    def _record(self, source: _Source) -> str | None:
-        """The cache's key for a source. A remote file has no digest, and so no record."""
-        digest = self._digests.get(source.name)
-        return digest and f"{digest} {'stored' if source.is_stored else 'tree'} {source.tree or ''}"
+    def _cached_or_made(self, wishes: _Wishes) -> _Found:
+        """Each source has a record, which any analysis of the same file can use and add to.
 
-    def _simulation(self, wishes: _Wishes) -> _Found:
-        """Each source has a record, which any analysis of the same file can use and add to."""
-        keys = {source: key for source in wishes if (key := self._record(source))}
-        found = {source: self._cache.read((key,), dict[str, Filled]) or {} for source, key in keys.items()}
+        A remote file has no digest, and so no record.
+        """
+        records = {
+            source: ((digest, str(source.is_stored), source.tree or ""), secret_of(Path(source.name)))
+            for source in wishes
+            if (digest := self._digests.get(source.name))
+        }
+        found = {
+            source: self._cache.read(key, dict[str, Filled], secret) or {}
+            for source, (key, secret) in records.items()
+        }
         for source, new in self._missing(wishes, found):
             every = found.get(source, {}) | new
             older = [key for key in every if key not in wishes[source]][-_KEPT_UNUSED:]
             found[source] = {key: every[key] for key in (*older, *wishes[source])}
-            if source in keys:
-                self._cache.write((keys[source],), found[source])
-        return found
-
-    def _data(self, wishes: _Wishes, is_secret: bool) -> _Found:
-        """One record holds what the analysis last asked for, so that blinding removes what was there."""
-        record = "data", str(Path(self._owner.name).resolve())
-        before = self._cache.read(record, dict[str, dict[str, Filled]]) or {}
-        found = {source: dict(before.get(self._record(source), {})) for source in wishes}
-        for source, new in self._missing(wishes, found):
-            found[source] |= new
-        after: dict[str, dict[str, Filled]] = {}
-        for source, own in wishes.items():
-            if not is_secret and (name := self._record(source)):
-                after.setdefault(name, {}).update({key: found[source][key] for key in own})
-        if after != before:
-            self._cache.write(record, after)
+            if source in records:
+                self._cache.write(records[source][0], found[source], records[source][1])
         return found
 
     def _missing(self, wishes: _Wishes, found: _Found) -> Iterator[tuple[_Source, dict[str, Filled]]]:

@@ -89,11 +89,8 @@ class AnalysisModel:
         measurements = [Measurement(str(analysis.general.measurement or "measurement"), config)]
         return [Workspace(list(channels), [], measurements) for channels in zip(*by_region, strict=True)]
 
-    def observations(self, hidden: Mapping[str, Collection[int]], is_secret: bool) -> list[list[Observation]]:
-        """Each model's data, with 0 in the `hidden` bins. A region that is all hidden is not read.
-
-        `is_secret` says that more may be hidden later, so that no trace of any data may stay.
-        """
+    def observations(self, hidden: Mapping[str, Collection[int]]) -> list[list[Observation]]:
+        """Each model's data, with 0 in the `hidden` bins. A region that is all hidden is not read."""
         if (data := self._data) is None:
             return [[] for _ in self._texts]
         wanted: dict[str, list[Request]] = {}
@@ -108,9 +105,7 @@ class AnalysisModel:
             whole = request(self._analysis.general, region, data)
             whole = replace(whole, filling=replace(whole.filling, hidden=own, squares=False))
             wanted[region.name] = [whole.at_point(each) for each in self._texts]
-        self._histograms.load(
-            (each for own in wanted.values() for each in own), of_data=True, is_secret=is_secret
-        )
+        self._histograms.load((each for own in wanted.values() for each in own), of_data=True)
 
         def counts(name: str, number: int) -> list[float]:
             if name not in wanted:

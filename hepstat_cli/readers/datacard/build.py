@@ -57,7 +57,7 @@ def read_datacard(
         processes = _processes(card, shapes, assigned, roofit)
         unread = set() if shapes.parametric else whole_channels(blinded, card.channels)
         observations = _observations(card, shapes, needs_data, unread)
-        warn_of_flow(shapes.nominals)
+        warn_of_flow(shapes.nominals, shapes.data)
         sums = {name: processes.pop(name) for name in card.channels if name in shapes.parametric}
         modifiers = (m for found in processes.values() for each in found for m in each.sample.modifiers)
         used = {name for each in modifiers for name in names_in(each)}

@@ -43,7 +43,7 @@ class Strengths(Struct, frozen=True):
 
 
 def card_config(card: Card, used: Collection[str], strengths: list[str], mass: float | None) -> Config:
-    """The configuration for modifiers of the `used` names. The first signal strength is the POI."""
+    """The configuration for modifiers of the `used` names. The signal strengths are the POIs."""
     settings: dict[str, Settings] = {name: Settings(name) for name in strengths}
     frozen = card.frozen.union(*(card.aliases.get(name, ()) for name in card.frozen))
     for prior in card.priors:
@@ -96,7 +96,8 @@ def card_config(card: Card, used: Collection[str], strengths: list[str], mass: f
     ]
     derived = {name: text for name, text in derived.items() if name in needed}
     groups = _groups(card, known | card.penalties.keys(), needed - derived.keys())
-    return Config(strengths[0] if strengths else "r", parameters, derived or None, groups or None)
+    config = Config("r", parameters, derived or None, groups or None, tests_first=len(strengths) > 1)
+    return config.with_pois(strengths or config.pois)
 
 
 def starting_values(config: Config) -> dict[str, float]:

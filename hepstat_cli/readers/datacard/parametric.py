@@ -30,6 +30,7 @@ from hepstat_cli.readers.roofit.graph import RooDataset, RooNode, RooVariable, i
 from hepstat_cli.readers.roofit.histograms import bin_volumes, stepped
 from hepstat_cli.readers.roofit.pdfs import binned_shape, step_shares
 from hepstat_cli.readers.roofit.rules import RULES
+from hepstat_cli.readers.roofit.saved_values import with_data_sources
 from hepstat_cli.readers.roofit.translation import Observables, class_of, number, refusal
 from hepstat_cli.spec import workspace as spec
 from hepstat_cli.spec.joint import JointModel
@@ -139,6 +140,10 @@ class RooFitParts:
 
     def joined_to(self, workspace: spec.Workspace) -> ModelSpec:
         """The whole model, from its channels of templates and its configuration."""
+        saved = self.card.implied | self.card.imports.keys()
+        workspace = workspace.with_config(
+            with_data_sources(workspace.config, saved, self._channels, workspace.channels)
+        )
         if not self._channels:
             return workspace
         config = workspace.config.presented(Presentation(axes=self._titles))

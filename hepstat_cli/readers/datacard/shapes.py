@@ -10,7 +10,7 @@ import numpy as np
 
 from hepstat_cli.errors import InputError, located, option
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.readers.datacard.card import Card, CardColumn, Effect, Import, ShapeSource
+from hepstat_cli.readers.datacard.card import DATA, Card, CardColumn, Effect, Import, ShapeSource
 from hepstat_cli.readers.datacard.frames import ShapeTable
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.histogram import Histogram
@@ -39,14 +39,16 @@ class Shapes:
         self.observables: dict[str, list[str]] = {}
         self.parametric: set[str] = set()
         self.nominals: list[Histogram] = []
+        self.data: list[Histogram] = []
 
     def nominal(self, column: CardColumn) -> Histogram | None:
         """A process's or the data's histogram; `None` where the card only counts, and for most pdfs."""
         source, stored = self.source(column), self.stored(column)
         if source is None or (stored and stored.pdf and not stored.is_histogram):
             return None
-        self.nominals.append(self._histogram(source, source.nominal, column, ""))
-        return self.nominals[-1]
+        found = self._histogram(source, source.nominal, column, "")
+        (self.data if column[1] == DATA else self.nominals).append(found)
+        return found
 
     def has(self, column: CardColumn, variation: str = "") -> bool:
         """Whether there is a nominal histogram, or one of a variation such as "jesUp"."""

@@ -101,9 +101,9 @@ class XmlParameters:
 
     def config(self) -> Config:
         """The settings, changed as the measurement's ParamSetting elements say."""
-        pois = [name for node in self._measurement.all("POI") for name in node.words()]
-        # The first one listed is the parameter of interest, as in pyhf. The others float.
-        config = Config(self._names.get(pois[0], pois[0]) if pois else "", list(self._settings.values()))
+        written = (name for node in self._measurement.all("POI") for name in node.words())
+        pois = list(dict.fromkeys(self._names.get(name, name) for name in written))
+        config = Config("", list(self._settings.values()), tests_first=len(pois) > 1).with_pois(pois)
         changes, unknown = [], []
         for node in self._measurement.all("ParamSetting"):
             for name in node.words():

@@ -43,7 +43,7 @@ def read_xml(file: InputFile, measurement: str | None = None) -> spec.Workspace:
     reader = _Reader(files, XmlParameters(chosen, top.all("Function"), nodes), nodes)
     with np.errstate(all="ignore"):
         channels = [reader.channel(node) for node in nodes]
-    warn_of_flow(reader.nominals)
+    warn_of_flow(reader.nominals, reader.data)
     measured = spec.Measurement(
         chosen.text("Name"), reader.parameters.config().presented(axis_titles(reader.titled))
     )
@@ -55,6 +55,7 @@ class _Reader:
         self.files, self.parameters = files, parameters
         self.observations: list[spec.Observation] = []
         self.nominals: list[Histogram] = []
+        self.data: list[Histogram] = []
         self.titled: dict[str, list[Histogram]] = {}
         self._first: Histogram | None = None
         samples = [sample for channel in channels for sample in channel.all("Sample")]
@@ -66,8 +67,8 @@ class _Reader:
         # Further <Data> elements are extra data sets, which ROOT stores and does not fit.
         # One that names no histogram is how ROOT writes a channel without data.
         for data in (each for each in node.all("Data")[:1] if each.attributes.get("HistoName") != ""):
-            self.nominals.append(self._histogram(data))
-            self.observations.append(spec.Observation(name, self.nominals[-1].values))
+            self.data.append(self._histogram(data))
+            self.observations.append(spec.Observation(name, self.data[-1].values))
         samples = [self._sample(each, name) for each in node.all("Sample")]
         if not samples or self._first is None:
             raise node.fault("a <Channel> needs a <Sample>")

@@ -54,7 +54,7 @@ def in_ranges(data: RooDataset, over: Observables) -> RooDataset:
         return data
     if lost := rows_of(data, ~kept).total:
         message = f"{lost:g} events of {data.name!r} are outside the observables' ranges, and are left out"
-        journal.warn("outside-range", message)
+        journal.warn("outside-range", message, of_data=True)
     return rows_of(data, kept)
 
 

@@ -31,6 +31,7 @@ from hepstat_cli.readers.roofit.histfactory import (
 )
 from hepstat_cli.readers.roofit.pdfs import factors_of, is_extended, stretches_of
 from hepstat_cli.readers.roofit.rules import RULES
+from hepstat_cli.readers.roofit.saved_values import with_data_sources
 from hepstat_cli.readers.roofit.translation import (
     Observables,
     Translation,
@@ -132,6 +133,7 @@ class _Assembly:
         wanted = [name for name in sorted(used) if any(fnmatchcase(name, each) for each in self.wishes.pois)]
         self.shapes = [self._with_signals(each, wanted or pois) for each in self.shapes]
         config, parts = t.config(pois, used).presented(Presentation(axes=self.titles)), list[Part]()
+        config = with_data_sources(config, used, self.shapes, [each for each, _ in self.templates])
         if self.templates:
             channels, config = with_template_settings([each for each, _ in self.templates], config)
             observations = [each for _, each in self.templates if each]

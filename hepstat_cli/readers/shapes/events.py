@@ -123,4 +123,6 @@ def within(
         window = " × ".join(",".join(f"{low:g}:{high:g}" for low, high in axis.window) for axis in axes)
         ranges = zip(axes, least, most, strict=True)
         spans = ", ".join(f"{axis.formula.text} runs from {low:g} to {high:g}" for axis, low, high in ranges)
-        journal.warn("empty-window", f"{sources[0].where}: the window {window} holds no events; {spans}")
+        journal.warn(
+            "empty-window", f"{sources[0].where}: the window {window} holds no events; {spans}", of_data=True
+        )

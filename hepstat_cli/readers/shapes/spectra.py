@@ -119,7 +119,7 @@ class Spectra:
             raise InputError(f"{unused[0].where} has no part in a fit of functions", advice)
         is_measured = bool(errors or reading.covariance or reading.least_squares)
         histogram = entry.load(entry.name) if is_measured or simulation else entry.read()
-        warn_of_flow([histogram])
+        warn_of_flow([histogram] if simulation else [], [] if simulation else [histogram])
         self.titles[entry.channel or SINGLE_CHANNEL] = histogram.title
         values = np.array(histogram.values)
         variances = np.array(histogram.variances or histogram.values)

@@ -64,7 +64,7 @@ def load(parts: Sequence[TemplatePart], rules: TemplateRules = _DEFAULTS) -> lis
     for part in parts:
         channels.setdefault(fold(part.channel), []).append(part)
     spellings: dict[tuple[str, str], str] = {}
-    read: list[Histogram] = []
+    simulated, observed = list[Histogram](), list[Histogram]()
     found = []
     for members in channels.values():
         channel, groups = members[0].channel or ONLY_CHANNEL, dict[str, list[Templates]]()
@@ -76,14 +76,14 @@ def load(parts: Sequence[TemplatePart], rules: TemplateRules = _DEFAULTS) -> lis
                 advice = "name one, as in NAME=FILE"
                 raise InputError(f"a signal and a background are both called {name!r}", advice)
             group.append(Templates(part.role, name, channel, histogram))
-            read.append(histogram)
+            (observed if part.role == "data" else simulated).append(histogram)
         summed = {name: _summed(group, rules) for name, group in groups.items()}
         for each in _with_named_variations(summed, rules):
             varied = {
                 spellings.setdefault(("syst", fold(k)), k): v for k, v in each.nominal.variations.items()
             }
             found.append(replace(each, nominal=replace(each.nominal, variations=varied)))
-    warn_of_flow(read)
+    warn_of_flow(simulated, observed)
     return found
 
 

@@ -48,6 +48,12 @@ def column_entries(file: InputFile, correlated: Sequence[str] = ()) -> list[Entr
     return [replace(entry, holds="positions") if entry.name == "x" else entry for entry in entries]
 
 
+def _axis_title(table: TextTable, labels: _Labels) -> str:
+    """Columns of edges or positions tell only the unit of their axis."""
+    column = table.find("x") if labels["low"] is None else labels["low"]
+    return f"x [{table.units[column]}]" if column is not None and table.units[column] else ""
+
+
 def _either(side: Entry, other: Entry, sample: str | None) -> Histogram:
     """One side of the errors of points. A side of zero would allow no value there, so it takes the other."""
     found = side.load(sample)
@@ -70,12 +76,15 @@ def table_entries(table: TextTable, outer: str) -> list[Entry]:
     counted = [n for n in columns if n not in remarks and not _ERROR_OF.fullmatch(fold(table.names[n]))]
     kept = _without_totals(table, labels, remarks, counted)
     channels, entries = _channels(table, kept, labels["channel"], outer), []
+    title = table.axis_title or _axis_title(table, labels)
     for channel, rows in channels.items():
         axes, bin_labels = _bins(table, rows, labels)
         for column in columns:
             name, header = table.names[column], table.header[column]
             where = f"{table.name}: column {header!r}" + (f" in channel {channel!r}" if channel else "")
-            blank = Histogram(where, [], None, axes, bin_labels, places=[row.line for row in rows])
+            blank = Histogram(
+                where, [], None, axes, bin_labels, places=[row.line for row in rows], title=title
+            )
             load, yields = (partial(each, table, rows, column, blank) for each in (_histogram, _yields))
             holds: Literal["numbers", "remarks", "dashes", "nothing"] = "numbers"
             if column in remarks:

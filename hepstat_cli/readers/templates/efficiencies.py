@@ -49,7 +49,7 @@ def read_efficiencies(file: InputFile | None, passed: str | None, trials: str | 
         settings.append(Settings(parameter, [0.5] * len(every), [PROBABILITY] * len(every), firm=True))
         settings += [Settings(f"{parameter}[{n}]", fixed=True) for n, most in enumerate(every) if not most]
         read += [top, bottom]
-    warn_of_flow(read)
+    warn_of_flow((), read)
     poi = EFFICIENCY if sum(channel.bins for channel in channels) == 1 else ""
     return assemble(channels, observations, []).with_config(Config(poi, settings))
 

@@ -204,6 +204,9 @@ def _binned(table: ChosenTable, correlated: Sequence[str]) -> TextTable:
     for kept, row in zip(found.rows, rows, strict=False):
         kept.line = row + 1
     found.advice_on_dash = "name one variable, as in FILE:VARIABLE, to leave out the rows that it lacks"
+    if cells:
+        header = table.axes[0].header
+        found.axis_title = f"{header.name} [{header.units}]" if header.units else header.name
     found.names, found.units = found.header, [units.get(key, "") for key in columns]
     return found
 

@@ -64,6 +64,8 @@ class TextTable:
         # How a message names a cell. Tables made from JSON have no lines, and name it otherwise.
         self.cell_form = "line {line}, column {column}"
         self.advice_on_dash = ""
+        # What its bins or points are of, if the file says.
+        self.axis_title = ""
 
     def find(self, *names: str) -> int | None:
         """The column that has one of these names, in any letter case. Two such columns are refused."""

@@ -10,7 +10,9 @@ from hepstat_cli.report.hepdata.results import (
     HepdataTable,
     HepdataValue,
     HepdataVariable,
+    axis_variable,
     error,
+    in_unit,
     keys,
     label,
     value,
@@ -75,7 +77,10 @@ def _with_sources(column: ErrorColumn) -> _Measured:
 def _bins(spectrum: Spectrum) -> HepdataVariable:
     name = Label(spectrum.title) if spectrum.title else "True bin"
     if spectrum.edges:
-        return variable(name, [{"low": low, "high": high} for low, high in pairwise(spectrum.edges)])
+        return axis_variable(
+            spectrum.title or "True bin",
+            [{"low": low, "high": high} for low, high in pairwise(spectrum.edges)],
+        )
     names: Sequence[Cell] = spectrum.labels or range(len(spectrum.pois))
     return keys(name, names)
 
@@ -86,7 +91,7 @@ def _spectrum(spectrum: Spectrum, measured: list[_Measured]) -> HepdataTable:
             value(best * scale, *(error(up * scale, down * scale, source) for up, down, source in errors))
             for (best, errors), scale in zip(measured, scales, strict=True)
         ]
-        return _in_unit(variable(name, values, **qualifiers), unit)
+        return in_unit(variable(name, values, **qualifiers), unit)
 
     columns = [column(quantity_of(None), [1.0] * len(measured), None)]
     if prediction := spectrum.prediction:
@@ -102,13 +107,9 @@ def _spectrum(spectrum: Spectrum, measured: list[_Measured]) -> HepdataTable:
                 column(f"{name} per unit of the observable", densities, unit, Bins="divided by their width"),
             )
         predicted: list[HepdataValue] = [value(each) for each in prediction]
-        columns.append(_in_unit(variable("Prediction", predicted, Bins="integrated"), unit))
+        columns.append(in_unit(variable("Prediction", predicted, Bins="integrated"), unit))
     description = f"{quantity_of(spectrum.unit)} in each true bin, from a likelihood fit."
     return HepdataTable(SPECTRUM_TITLE, description, [_bins(spectrum)], columns)
-
-
-def _in_unit(column: HepdataVariable, unit: str | None) -> HepdataVariable:
-    return column | {"header": column["header"] | {"units": unit}} if unit else column
 
 
 def _covariance(bins: HepdataVariable, matrix: list[list[float | None]], description: str) -> HepdataTable:

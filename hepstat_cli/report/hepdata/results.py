@@ -18,7 +18,7 @@ from hepstat_cli.document.results.exclusion import ExclusionResult, PointExclusi
 from hepstat_cli.document.results.fit import ChannelYields, FitResult
 from hepstat_cli.document.results.limit import SIGMAS, Cls, LimitResult
 from hepstat_cli.document.results.profile import ProfileResult
-from hepstat_cli.report.labels import written
+from hepstat_cli.report.labels import split_unit, written
 from hepstat_cli.report.rounding import percent
 from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Table, Uncertain, data_label
 from hepstat_cli.report.tables.fit import by_interest
@@ -129,12 +129,17 @@ def data_tables(document: Document, shown: str, tables: list[Table]) -> list[Hep
         return [*_limit(limit, document.asimov), *map(from_table, tables[1:] if limit.bayes else ())]
     printed = [from_table(table) for table in tables]
     if shown == "fit" and not at_points and (fit := document.results.get(FitResult)):
-        along = [
-            replace(p, name=f"{c.name}, along {p.name}") for c in fit.yields for p in c.projections or ()
+        look = None if document.model is None else document.spec.config.presentation
+        titles = look.axes if look else {}
+        spectra = [(each, titles.get(each.name, "")) for each in fit.yields]
+        spectra += [
+            (replace(p, name=f"{c.name}, along {p.name}"), titles.get(p.name, p.name))
+            for c in fit.yields
+            for p in c.projections or ()
         ]
         return [
             *printed,
-            *(_spectrum(each, document.asimov) for each in fit.yields + along),
+            *(_spectrum(each, title, document.asimov) for each, title in spectra),
             _correlation(fit),
         ]
     if shown == "belt" and not at_points and (belt := document.results.get(BeltResult)) and belt.region:
@@ -235,11 +240,22 @@ def _contours(
             yield HepdataTable(title, f"{title}.", [x], [y])
 
 
-def _spectrum(channel: ChannelYields, asimov: bool) -> HepdataTable:
+def axis_variable(title: str, values: list[HepdataValue]) -> HepdataVariable:
+    """An independent variable under an axis's title, with its unit apart."""
+    name, unit = split_unit(title)
+    return in_unit(variable(Label(name or "Observable"), values), unit)
+
+
+def in_unit(column: HepdataVariable, unit: str | None) -> HepdataVariable:
+    """With a unit in its header, if there is one."""
+    return column | {"header": column["header"] | {"units": unit}} if unit else column
+
+
+def _spectrum(channel: ChannelYields, title: str, asimov: bool) -> HepdataTable:
     if channel.positions:
-        bins = variable("Observable", [{"value": each} for each in channel.positions])
+        bins = axis_variable(title, [{"value": each} for each in channel.positions])
     elif channel.edges:
-        bins = variable("Observable", [{"low": low, "high": high} for low, high in pairwise(channel.edges)])
+        bins = axis_variable(title, [{"low": low, "high": high} for low, high in pairwise(channel.edges)])
     else:
         bins = keys("Bin", range(1, len(channel.data) + 1))
 

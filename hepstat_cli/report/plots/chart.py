@@ -1,6 +1,5 @@
 """A picture as plain data: frames of panels, their axes with their scales, and the user's changes to them."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -10,13 +9,12 @@ from msgspec.structs import replace
 
 from hepstat_cli.errors import UsageError, option
 from hepstat_cli.numerics.arrays import Array
+from hepstat_cli.report.labels import split_unit
 from hepstat_cli.report.plots.layers import Layer, Plotted, floats
 
 # The most rows whose names stay legible.
 MOST_NAMES = 160
 _MARGIN = 0.05
-# A title that ends in a unit: "Mass [GeV]" or "Mass (GeV)".
-_WITH_UNIT = re.compile(r"(.*\S) *\[([^][]*[^][\d][^][]*)\]|(.*\S) +\(([^()]+)\)")
 
 
 class Axis(Struct, frozen=True):
@@ -82,12 +80,6 @@ def single(panel: Panel) -> Chart:
 def rows_height(rows: int) -> float:
     """The height in inches of a panel with so many named rows."""
     return min(max(0.25 * rows + 0.3, 1.2), 40.0)
-
-
-def split_unit(title: str) -> tuple[str, str]:
-    """A title without the unit in brackets at its end, and that unit."""
-    found = _WITH_UNIT.fullmatch(title[:500])
-    return (found[1] or found[3], found[2] or found[4]) if found else (title, "")
 
 
 class AxisLook(Struct, frozen=True):

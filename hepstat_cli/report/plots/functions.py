@@ -24,7 +24,8 @@ from hepstat_cli.likelihood.shapes.projection import (
 from hepstat_cli.likelihood.shapes.quadrature import Windows
 from hepstat_cli.likelihood.shapes.term import ShapeTerm
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.report.plots.chart import Axis, Panel, PlotFrame, split_unit
+from hepstat_cli.report.labels import split_unit
+from hepstat_cli.report.plots.chart import Axis, Panel, PlotFrame
 from hepstat_cli.report.plots.colours import NAVY
 from hepstat_cli.report.plots.comparison import (
     DataPoints,

@@ -9,39 +9,44 @@ from hepstat_cli.document.results.limit import LimitResult
 from hepstat_cli.errors import UsageError, option
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.contours import Surface, interpolated
-from hepstat_cli.report.plots.chart import Axis, Chart, Panel, single, spans_factor
+from hepstat_cli.report.plots.chart import Axis, Chart, Panel, single
 from hepstat_cli.report.plots.colours import BLACK, GREY, PALE, RED, YELLOW
 from hepstat_cli.report.plots.layers import Area, Curve, Dash, Layer, Markers, floats
 from hepstat_cli.report.plots.subject import PlotRequest, Series, require
 from hepstat_cli.report.rounding import percent
 from hepstat_cli.syntax.formula import Formula
-from hepstat_cli.syntax.ranges import is_logarithmic
+from hepstat_cli.syntax.ranges import logarithmic_axes
 
 # Of the plane in which a forbidden region is traced: nodes along each value.
 _LATTICE = 301
 
 
 class _Plane:
-    """One document's points, and contours between them. A logarithmic axis is interpolated as it is drawn."""
+    """One document's points and contours. Those are traced as for HEPData, then moved to the axes."""
 
-    def __init__(self, series: Series, logs: Sequence[bool], smooth: bool) -> None:
-        self._logs, self._smooth, self.points = np.array(logs), smooth, series.coordinates
+    def __init__(self, series: Series, result: ExclusionResult, logs: Sequence[bool]) -> None:
+        self._series, self.points = series, series.coordinates
         require(len(np.unique(self.points, axis=0)) == len(self.points), "several points lie at one place")
-        if (self.points[:, self._logs] <= 0).any():
+        if (self.points[:, np.array(logs)] <= 0).any():
             raise UsageError("a logarithmic axis needs points at positive values", place=option("log"))
         spread = (self.points - self.points[0]) / np.maximum(np.ptp(self.points, axis=0), 1e-300)
         require(np.linalg.matrix_rank(spread, 1e-9) == 2, "the points lie on a line")
-        self._places = self.points.copy()
-        self._places[:, self._logs] = np.log(self.points[:, self._logs])
+        # If the points vary in more than two values, the document has no contours.
+        self._own = result.axes if len(result.axes) == 2 else None
+        self._places = np.array([each.coordinates for each in result.points]) if self._own else self.points
 
     def surface(self, margins: Array) -> Surface | None:
-        return None if np.isnan(margins).all() else interpolated(self._places, margins, self._smooth)
+        if np.isnan(margins).all():
+            return None
+        return interpolated(self._places, margins, logarithmic_axes(self._places.tolist()))
 
     def drawn(self, places: Array) -> Array:
-        """From the interpolated plane to the numbers on the axes."""
-        found = np.array(places, dtype=float)
-        found[:, self._logs] = np.exp(found[:, self._logs])
-        return found
+        """From the plane of the surface to the numbers on the axes."""
+        if not self._own:
+            return places
+        first = self._series.document.points[0].values
+        constants = {name: np.array([value]) for name, value in first.items() if not isinstance(value, str)}
+        return self._series.placed(constants | dict(zip(self._own, places.T, strict=True)))
 
     def border(
         self, margins: Sequence[Array], label: str, colour: str, dash: Dash, width: float
@@ -71,7 +76,7 @@ def exclusion(request: PlotRequest) -> Chart:
             (list(series.axes), result.cl) == (list(first.axes), cl), "the axes or confidence levels differ"
         )
         logs = plane_logs(request)
-        plane = _Plane(series, logs, not request.linear_contours)
+        plane = _Plane(series, result, logs)
         pairs = zip(result.points, series.at_points(LimitResult), strict=True)
         observed, *expected = np.array([point.margins(limit) for point, limit in pairs]).T
         red, black = (RED, BLACK) if alone else (series.colour, series.colour)
@@ -95,8 +100,7 @@ def plane_logs(request: PlotRequest) -> list[bool]:
     """Which axes of a plane are logarithmic: as asked, or else those along which the points lie so."""
     if request.log is not None:
         return [name in request.log for name in "xy"]
-    columns = map(np.unique, request.series[0].coordinates.T)
-    return [is_logarithmic(each.tolist()) and spans_factor(each, 30) for each in columns]
+    return logarithmic_axes(request.series[0].coordinates.tolist())
 
 
 def _markers(points: Array, margins: Array) -> list[Layer]:

@@ -1,7 +1,7 @@
 """How samples are shown: under which label, in which colour, and where in a stack."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import count
 
 import numpy as np
 from msgspec import Struct
@@ -71,9 +71,13 @@ def _grouped(sizes: Mapping[str, float], look: Presentation, signal: bool) -> li
         groups.setdefault(_SIGNAL if signal else _OTHER, []).extend(rest)
     own = {name: checked_colour(look.colours[name]) for name in sizes if name in look.colours}
     palette = SIGNAL_FILLS if signal else FILLS + TINTS
+    # In a combination, two samples can have noted the same colour. The first keeps it.
+    noted = {look.shades.get(names[0]): label for label, names in reversed(groups.items())}
+    shades = {label: shade for shade, label in noted.items() if shade is not None and shade < len(palette)}
+    unused = (shade for shade in count() if shade not in shades.values())
     entries = []
-    # One colour is used up for each entry, so that choosing a sample's leaves the others' as they were.
-    for (label, names), default in zip(groups.items(), cycle(palette), strict=False):
-        colour = next((own[name] for name in names if name in own), default)
-        entries.append(LegendEntry(label, colour, names, signal))
+    for label, names in groups.items():
+        # One colour is used up for each entry, so that choosing a sample's leaves the others' as they were.
+        default = palette[(shades[label] if label in shades else next(unused)) % len(palette)]
+        entries.append(LegendEntry(label, next((own[n] for n in names if n in own), default), names, signal))
     return entries

@@ -11,7 +11,8 @@ from hepstat_cli.document import Document
 from hepstat_cli.document.results import Record
 from hepstat_cli.errors import UsageError, in_option, listed, located
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.report.plots.chart import Axis, split_unit
+from hepstat_cli.report.labels import split_unit
+from hepstat_cli.report.plots.chart import Axis
 from hepstat_cli.report.plots.colours import BLUE, stroke
 from hepstat_cli.report.plots.comparison import BinWidth, PanelKind
 from hepstat_cli.report.plots.layers import Curve, Dash, Plotted, floats
@@ -161,7 +162,6 @@ class PlotRequest(Struct, frozen=True):
     cuts: Mapping[str, Window] = {}
     # Formulas of the points' values that are positive where a signal is not possible.
     forbidden: Sequence[Formula] = ()
-    linear_contours: bool = False
 
     def symbol(self, parameter: str | None) -> str:
         """A parameter's name on an axis."""

@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib import ticker
 from matplotlib.axis import Axis as MplAxis
 
-from hepstat_cli.report.labels import plain
+from hepstat_cli.report.labels import plain, split_unit
 from hepstat_cli.report.plots.artists import mathtext
-from hepstat_cli.report.plots.chart import MOST_NAMES, Axis, Scale, split_unit
+from hepstat_cli.report.plots.chart import MOST_NAMES, Axis, Scale
 from hepstat_cli.report.table import Label
 
 

@@ -1,8 +1,9 @@
-"""The cache of histograms is never stale, refills only what changed, and holds no blinded data."""
+"""The cache of histograms is never stale, refills only what changed, and tells nothing of the data."""
 
 import json
 import os
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -98,10 +99,7 @@ def test_nothing_of_blinded_data_is_left(search, hepstat, monkeypatch, region, g
         assert done.returncode == 0, done.stderr
         document = json.loads(done.stdout)
         del document["provenance"][0]["inputs"]
-        kept = cache.Cache(hepstat.folder / "cache").read(
-            ("data", str(search.folder.resolve() / "config.yml")), dict
-        )
-        return document, done.stderr, list(kept.values())
+        return document, done.stderr
 
     before = traces()
     is_hidden = (search.data["n"] >= 2) & (search.data["x"] >= 60)
@@ -109,6 +107,16 @@ def test_nothing_of_blinded_data_is_left(search, hepstat, monkeypatch, region, g
         search.folder / "data.root", t=search.data | {"x": np.where(is_hidden, 110, search.data["x"])}
     )
     assert traces() == before
+
+
+def test_the_cache_cannot_be_read_without_the_files(search, hepstat):
+    """A later command of a pipe can blind what the first has cached."""
+    counts = search.model()["observations"][0]["data"]
+    cached = b"".join(each.read_bytes() for each in (hepstat.folder / "cache").rglob("*.record"))
+    assert not [each for each in counts if each and struct.pack(">d", each) in cached]
+    store, secret = cache.Cache(hepstat.folder / "cache"), cache.secret_of(search.folder / "data.root")
+    store.write(("key",), counts, secret)
+    assert (store.read(("key",), list, secret), store.read(("key",), list)) == (counts, None)
 
 
 def test_unblinding(search):

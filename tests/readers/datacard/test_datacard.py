@@ -101,7 +101,7 @@ def test_the_mass_is_a_constant_for_formulas():
 
 def test_signals_take_their_own_strengths():
     each = card(strengths=Strengths(each=True))
-    assert each.config.pois == ("r_ggH",)
+    assert each.config.pois == ("r_ggH", "r_VBF")
     assert totals_at(each, r_ggH=2, r_VBF=5) == pytest.approx([19, 33])
     mapped = card(strengths=Strengths([("muons", "mm/*")]))
     assert totals_at(mapped, muons=3) == pytest.approx([13, 37])

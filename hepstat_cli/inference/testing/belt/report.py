@@ -18,7 +18,7 @@ def interval_result(poi: str, method: str, outcome: str, plan: BeltPlan, ends: E
     lower, upper = (None, None) if ends is None or empty else map(finite, ends)
     reason = None
     if ends is None:
-        reason = "there are no data"
+        reason = "the data are blinded, or there are none"
     elif empty:
         reason = f"the interval is empty: no allowed value of {poi} accepts the data"
         journal.warn("empty-interval", f"{reason}; the unified ordering never leaves it empty")
