@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hepstat_cli.fitting.newton import FEW_EVENT_ROUNDS, QUICK, ROUNDS, Minima, minimise
+from hepstat_cli.fitting.newton import FEW_EVENT_ROUNDS, QUICK, Minima, minimise
 from hepstat_cli.fitting.primal_dual import fit_templates
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.likelihood.templates.linearised import poisson_templates
@@ -31,7 +31,7 @@ def fit_toys(
                 [_scoring_step(likelihood, data.take(rows), start[0], held) for rows in batches]
             )
         is_few = any(term.has_few_events(own) for term, own in likelihood.shares(data))
-        rounds = FEW_EVENT_ROUNDS if is_few else ROUNDS
+        rounds = FEW_EVENT_ROUNDS if is_few else ()
         fits = minimise(likelihood, data, first, held, False, tolerance, rounds=rounds)
     parameters = likelihood.parameters
     # A factor at its bound of zero may make a toy impossible, so both other starts keep off the bounds.

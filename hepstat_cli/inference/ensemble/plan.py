@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 
 from hepstat_cli import journal
+from hepstat_cli.errors import UsageError, option
 from hepstat_cli.numerics.seeding import DEFAULT_SEED
 
 Nuisances = Literal["auto", "plug-in", "hybrid", "supremum", "berger-boos"]
@@ -60,6 +61,13 @@ class ToyPlan(Struct, frozen=True, kw_only=True):
     def per_point(self, toys: int, points: int) -> int:
         """Many points share their toys, so each needs fewer, unless the user fixed the number."""
         return toys if toys == self.count or points <= 4 else max(4 * toys // points, min(toys, 20))
+
+    def require_beta_below(self, tail: float) -> None:
+        """Refuse a β of Berger and Boos that keeps every p-value above `tail`."""
+        if self.nuisances == "berger-boos" and self.beta >= tail:
+            raise UsageError(
+                f"{option('beta')} must be below {tail:g} at this level, or no value is rejected"
+            )
 
     def added_to_p(self, shifts: int) -> float:
         """What is added to the largest p-value among `shifts` values of the nuisances."""

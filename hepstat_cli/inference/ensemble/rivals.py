@@ -19,13 +19,13 @@ _WALL = 0.02
 
 
 @np.errstate(all="ignore")
-def rival_points(likelihood: Likelihood, x: Array) -> Array:
-    """Starts (m, P) for toys drawn at `x` (P,): a point in each valley along a curved formula, if any."""
-    held = likelihood.parameters.fixed
+def rival_points(likelihood: Likelihood, x: Array, known: Array | None = None) -> Array:
+    """Starts (m, P) for toys drawn at `x` (P,): those `known`, and one in each valley of a curved formula."""
+    held, known = likelihood.parameters.fixed, x[None][:0] if known is None else known
     if not (likelihood.in_curved_formulas & ~held).any():
-        return x[None][:0]
+        return known
     toys = likelihood.sample(np.tile(x, (_SCOUTS, 1)), generator(DEFAULT_SEED, "rivals"))
-    own, kept = fit_toys(likelihood, toys, x, held), list[Array]()
+    own, kept = fit_toys(likelihood, toys, x, held), list(known)
     for row in np.flatnonzero(own.converged).tolist():
         data = toys.take(slice(row, row + 1))
         starts = rival_starts(likelihood, own.x[row], data, held, peaks=False)
@@ -49,7 +49,11 @@ def deepest_toy_fits(likelihood: Likelihood, data: Data, start: Array, held: Mas
     """Fits from `start` (P,), from each of the `rivals`, and from wherever a shape has other minima."""
     fits = fit_toys(likelihood, data, start, held)
     if (likelihood.in_curved_formulas & ~held).any():
-        for rival in np.where(held, start, rivals):
-            starts = np.tile(rival, (len(data), 1))
-            keep_deepest(fits, np.arange(len(data)), minimise(likelihood, data, starts, held, precise=False))
+        try_rivals(likelihood, data, fits, np.where(held, start, rivals), held)
     return with_best_peaks(likelihood, data, fits, held)
+
+
+def try_rivals(likelihood: Likelihood, data: Data, fits: Minima, rivals: Array, held: Mask) -> None:
+    """Replace `fits`, in place, where one from any of the `rivals` (m, P) ends deeper."""
+    for rival in rivals:
+        keep_deepest(fits, np.arange(len(data)), fit_toys(likelihood, data, rival, held))

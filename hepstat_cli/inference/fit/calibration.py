@@ -32,7 +32,7 @@ class Calibration(Struct, frozen=True):
             # The size only adds a remark that toys are slow.
             return choose_method(self.asked, regime, size if regime.shortfall(size) else 0)
         # A second parameter blurs the steps of single events.
-        regime = worst_regime([replace(regime, half_step=0.0)])
+        regime = replace(regime, half_step=0.0)
         advice = f"'hepstat belt' gives the region by toys, and {option('method', 'asymptotic')} by χ²"
         if self.asked == "toys":
             raise UsageError("toys calibrate the interval of one parameter, and no region of two", advice)

@@ -44,9 +44,13 @@ class Regime(Struct, frozen=True):
     control_events: float = math.inf
     half_step: float = 0.0
 
+    def needed(self, size: float) -> "Regime":
+        """The least with which the formulae hold, in a model of that size."""
+        return _ADEQUATE if size > _SLOW_SIZE else _AMPLE
+
     def shortfall(self, size: float) -> tuple[str, str] | None:
         """Why the formulae do not hold in a model of that size, as a key and in words."""
-        needed = _ADEQUATE if size > _SLOW_SIZE else _AMPLE
+        needed = self.needed(size)
         if self.events < needed.events:
             return "few-events", f"{_floored(self.events)} effective events are too few"
         if self.control_events < needed.control_events:

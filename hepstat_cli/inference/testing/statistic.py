@@ -10,6 +10,7 @@ from hepstat_cli.fitting.minimum import SEE_CHECK
 from hepstat_cli.fitting.newton import QUICK, Minima
 from hepstat_cli.inference.ensemble.distribution import Distribution
 from hepstat_cli.inference.ensemble.fits import fit_toys
+from hepstat_cli.inference.ensemble.rivals import try_rivals
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 
@@ -27,12 +28,14 @@ class ProfileRatio(Struct, frozen=True):
 
     `point` (P,) holds the tested μ at the place `poi`, and the nuisance values that fits start from. `side`
     is where μ̂ must lie for t to count: "below" gives q̃μ, "above" q0, and "both" the t̃μ of unified intervals.
-    No fit looks for a deeper minimum, so the observed data must be measured by this class too.
+    No fit looks for a deeper minimum, but that the free one for "both" also starts from `rivals` (m, P). So
+    the observed data must be measured by this class too.
     """
 
     point: Array
     side: Side
     poi: int
+    rivals: Array = np.zeros((0, 0))
 
     def __call__(self, likelihood: Likelihood, data: Data) -> Array:
         parameters, poi = likelihood.parameters, self.poi
@@ -50,6 +53,11 @@ class ProfileRatio(Struct, frozen=True):
         if self.side != "above":
             flat = np.flatnonzero(tested.converged & (np.abs(slope * self.point[poi]) < _FLAT))
             self._leave_plateau(likelihood, data, tested, flat, ratio)
+        if self.side == "both" and len(self.rivals):
+            free = tested.take(np.arange(len(ratio)))
+            try_rivals(likelihood, data, free, self.rivals, parameters.fixed)
+            rows = np.flatnonzero(tested.converged)
+            ratio[rows] = np.maximum(ratio[rows], 2 * (tested.nll[rows] - free.nll[rows]))
         return ratio
 
     def _leave_plateau(

@@ -41,9 +41,7 @@ class ToyLimits:
     def __init__(
         self, asymptotics: Asymptotics, cl: float, rule: str, plan: ToyPlan, bands: bool = True
     ) -> None:
-        if plan.nuisances == "berger-boos" and plan.beta >= 1 - cl:
-            cause = f"{option('beta')} must be below 1 - cl, which is {1 - cl:g}, or nothing is ever excluded"
-            raise UsageError(cause)
+        plan.require_beta_below(1 - cl)
         self._profiler, self._likelihood = asymptotics.observed, asymptotics.likelihood
         self._poi, self._cl, self._rule, self._plan = asymptotics.poi, cl, rule, plan
         self._sigmas = SIGMAS if bands else ()

@@ -18,6 +18,13 @@ from hepstat_cli.numerics.poisson import poisson_nll
 _FEW_CONTROL_EVENTS, _COARSE_HALF_STEP = 10.0, 0.11
 
 
+class IntervalRegime(Regime, frozen=True):
+    """The measures of an interval, which has thresholds of its own."""
+
+    def needed(self, size: float) -> Regime:
+        return Regime(super().needed(size).events, _FEW_CONTROL_EVENTS, _COARSE_HALF_STEP)
+
+
 def interval_weights(
     likelihood: Likelihood, poi: int, one: Array, other: Array
 ) -> tuple[CountWeights, float]:
@@ -35,7 +42,7 @@ def interval_weights(
 
 
 @np.errstate(all="ignore")
-def interval_regime(profiler: Profiler, ends: Iterable[float | None]) -> Regime:
+def interval_regime(profiler: Profiler, ends: Iterable[float | None]) -> IntervalRegime:
     """The worse of the regimes between the best fit and each of the `ends` of its interval.
 
     Any parameter may be the POI, so N is q³ / (Σ n·|w|³)², which Gaussian terms raise by their share in q.
@@ -58,11 +65,7 @@ def interval_regime(profiler: Profiler, ends: Iterable[float | None]) -> Regime:
     return worst_regime(regimes)
 
 
-def worst_regime(regimes: Iterable[Regime]) -> Regime:
-    """The worst of each measure, for `shortfall(0)`; without those that an interval can bear."""
+def worst_regime(regimes: Iterable[Regime]) -> IntervalRegime:
+    """The worst of each measure."""
     events, controls, half_steps = zip(*map(astuple, regimes), strict=True)
-    return Regime(
-        min(events),
-        min(controls) if min(controls) < _FEW_CONTROL_EVENTS else math.inf,
-        max(half_steps) if max(half_steps) > _COARSE_HALF_STEP else 0.0,
-    )
+    return IntervalRegime(min(events), min(controls), max(half_steps))

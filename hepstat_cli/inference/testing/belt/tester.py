@@ -18,9 +18,9 @@ from hepstat_cli.errors import UsageError, option
 from hepstat_cli.fitting.best_fit import other_minima
 from hepstat_cli.fitting.profiler import Profiler
 from hepstat_cli.inference.ensemble.distribution import Distribution
-from hepstat_cli.inference.ensemble.fits import fit_toys
 from hepstat_cli.inference.ensemble.loop import Ensemble
 from hepstat_cli.inference.ensemble.plan import ToyPlan
+from hepstat_cli.inference.ensemble.rivals import rival_points
 from hepstat_cli.inference.ensemble.sources import ModelToys
 from hepstat_cli.inference.testing.belt.plan import BeltPlan
 from hepstat_cli.inference.testing.belt.regime import interval_weights
@@ -29,7 +29,6 @@ from hepstat_cli.inference.testing.hypotheses import nuisance_shifts, shifted, t
 from hepstat_cli.inference.testing.inversion import GAPPED, Target, invert_test
 from hepstat_cli.inference.testing.statistic import ProfileRatio, Side
 from hepstat_cli.inference.testing.ties import TiedToys, tied_toys
-from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.roots import bracketed_root
 from hepstat_cli.numerics.seeding import DEFAULT_SEED
@@ -44,22 +43,6 @@ _FIRST_IN_TAIL = 60
 _NEAREST, _FARTHEST = 0.02, 100
 # Another minimum is followed if it lies less than this many σ beyond the asymptotic threshold.
 _RIVAL_SIGMAS = 2
-
-
-class UnifiedRatio(ProfileRatio, frozen=True):
-    """The ratio for a likelihood with several minima. The free fit also starts from each of `rivals`."""
-
-    rivals: Array
-
-    def __call__(self, likelihood: Likelihood, data: Data) -> Array:
-        ratio, parameters = super().__call__(likelihood, data), likelihood.parameters
-        if self.side == "both" and len(self.rivals):
-            tested = fit_toys(likelihood, data, self.point, parameters.holding(self.poi)).nll
-            for start in self.rivals:
-                free = fit_toys(likelihood, data, start, parameters.fixed)
-                rows = free.converged & np.isfinite(ratio)
-                ratio[rows] = np.maximum(ratio[rows], 2 * (tested[rows] - free.nll[rows]))
-        return ratio
 
 
 class BeltTest(Struct, frozen=True):
@@ -98,8 +81,7 @@ class Tester:
         self.least_tail = min(tail for _, tail in (self.rule(-1), self.rule(1)) if tail)
         if toys.count and toys.count < (fewest := round(_FEWEST_IN_TAIL / self.least_tail)):
             raise UsageError(f"{option('toys')} must be at least {fewest} at this confidence level")
-        if toys.nuisances == "berger-boos" and toys.beta >= self.least_tail:
-            raise UsageError(f"{option('beta')} must be below {self.least_tail:g}, or no value is rejected")
+        toys.require_beta_below(self.least_tail)
         if toys.nuisances == "hybrid" and poi in likelihood.constraints.index:
             raise UsageError(f"{option('nuisances', 'hybrid')} cannot test a parameter that has a constraint")
         self.ensemble = Ensemble(likelihood, toys)
@@ -111,8 +93,11 @@ class Tester:
         reach = (_RIVAL_SIGMAS - normal_quantile(self.least_tail / 2)) ** 2
         others = other_minima(profiler.best, reach).x
         others = others[np.abs(others[:, poi] - profiler.estimate) > 0.1 * profiler.width()]
-        is_curved = len(others) or likelihood.in_curved_formulas[poi]
-        self.rivals = np.vstack([profiler.best.x, others]) if is_curved else others
+        self._minima = np.vstack([profiler.best.x, others])
+        # Where the free fit to a toy starts too.
+        self._rivals = self._minima[:0]
+        if plan.ordering == "unified" and (len(others) or likelihood.in_curved_formulas[poi]):
+            self._rivals = rival_points(likelihood, profiler.best.x, self._minima)
         self._runs = 0
         self._sums: dict[tuple[float, Side, bool], BeltTest] = {}
 
@@ -148,9 +133,9 @@ class Tester:
         points = shifted(likelihood, point, nuisance_shifts(likelihood, self.poi, point, self.toys))
         return toys_at(points, self.poi, self.toys, likelihood.observed)
 
-    def statistic(self, value: float, side: Side) -> UnifiedRatio:
+    def statistic(self, value: float, side: Side) -> ProfileRatio:
         """What orders the outcomes at `value`."""
-        return UnifiedRatio(self.profiler.point(value), side, self.poi, self.rivals)
+        return ProfileRatio(self.profiler.point(value), side, self.poi, self._rivals)
 
     def test(self, value: float, side: Side, tied: bool, count: int, name: str = "") -> BeltTest:
         """With about `count` toys. Tests of one `name` draw the same numbers, whatever came before them."""
@@ -175,7 +160,7 @@ class Tester:
     def pieces(self, known: Ends | None) -> list[tuple[IntervalEnd, IntervalEnd]]:
         """The accepted stretch around each minimum, in order. The values in `known` need no test."""
         best = self.profiler.estimate
-        minima = sorted({best, *self.rivals[:, self.poi].tolist()})
+        minima = sorted({best, *self._minima[1:, self.poi].tolist()})
         walls = [self.allowed[0], *(self._wall(*pair) for pair in pairwise(minima)), self.allowed[1]]
         found: list[tuple[IntervalEnd, IntervalEnd]] = []
         for origin, (below, above) in zip(minima, pairwise(walls), strict=True):
