@@ -80,6 +80,17 @@ def belt_task(options: BeltMethodOptions, ends_only: bool = False) -> "Callable[
     return partial(_construct, _plan(options, ends_only), toy_plan(options), for_toys)
 
 
+def belt_test(options: BeltMethodOptions) -> "Callable[[Likelihood, float, ToyPlan], bool | None]":
+    """Whether the interval holds a value, with these toys; `None` where it takes `belt_task` to tell."""
+    return partial(_holds, _plan(options, ends_only=True))
+
+
+def _holds(plan: BeltPlan, likelihood: "Likelihood", value: float, toys: ToyPlan) -> bool | None:
+    from hepstat_cli.inference.testing.belt.model import belt_holds
+
+    return belt_holds(likelihood, plan, toys, value) if plan.monotone else None
+
+
 def _plan(options: BeltMethodOptions, ends_only: bool = False) -> BeltPlan:
     cl, ordering = options["cl"], options["ordering"]
     if cl > _HIGHEST_CL:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
-from hepstat_cli.api.commands.belt import BeltMethodOptions, belt_task
+from hepstat_cli.api.commands.belt import BeltMethodOptions, belt_task, belt_test
 from hepstat_cli.api.commands.limit import LimitMethodOptions, limit_task
 from hepstat_cli.api.commands.profile import ProfileMethodOptions, profile_method
 from hepstat_cli.api.options.access import from_keywords, from_texts, values_by_keyword
@@ -46,20 +46,24 @@ def covered_method(coverage: str | CoveredCommand) -> "IntervalMethod":
     """The method that the command would run."""
     from hepstat_cli.inference.fit.calibration import Calibration
     from hepstat_cli.inference.studies import coverage as intervals
+    from hepstat_cli.inference.studies.quick_coverage import ValueTest
 
     options, words = _checked(coverage)
-    cl = options["cl"] or intervals.ONE_SIGMA
+    cl, test = options["cl"] or intervals.ONE_SIGMA, None
     if words[0] == "belt":
         ends = partial(intervals.of_belt, belt_task(options, ends_only=True))
+        test = ValueTest(belt_test(options), toy_plan(options))
     elif words[0] == "profile":
         ends = partial(intervals.of_profile, cl, Calibration(profile_method(options), toy_plan(options)))
     elif words[0] == "fit":
         ends = partial(intervals.of_profile, cl, None)
     elif options["at"] is None:
-        ends = partial(intervals.of_limit, limit_task(options, bands=False))
+        ends = partial(intervals.of_limit, task := limit_task(options, bands=False))
+        if options["method"] in ("auto", "toys"):
+            test = ValueTest(partial(intervals.limit_holds, task, cl), toy_plan(options))
     else:
         raise UsageError(f"{option('at')} gives no limit")
-    return intervals.IntervalMethod(shlex.join(words), cl, ends)
+    return intervals.IntervalMethod(shlex.join(words), cl, ends, test)
 
 
 def _checked(coverage: object) -> tuple[Any, list[str]]:

@@ -31,7 +31,7 @@ from hepstat_cli.errors import InputError, NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
 from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.ensemble.screening import POOL, Screen
-from hepstat_cli.inference.ensemble.sources import ToySource
+from hepstat_cli.inference.ensemble.sources import ModelToys, ToySource
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index
 from hepstat_cli.numerics.seeding import generator
@@ -146,6 +146,8 @@ class Ensemble:
     ) -> Iterator[Measured]:
         """The exact sum if there is one, and else `count` toys for each hypothesis."""
         exact = self.summed(source, measure)
+        if not exact and self.plan.pool and type(source) is ModelToys:
+            return iter([self.plan.pool(self, source, measure, count)])
         return (
             iter([exact])
             if exact
@@ -193,7 +195,7 @@ class Ensemble:
 
         With a `screen`, `POOL` times as many are drawn, and about that many pass it.
         """
-        block = min(_block_size(self.likelihood, count * source.hypotheses), self._largest_block)
+        block = min(block_size(self.likelihood, count * source.hypotheses), self._largest_block)
         size = max(block // source.hypotheses, 1)
         if screen:
             # A search makes many short runs. An even number of equal tasks keeps two workers busy to the end.
@@ -245,7 +247,7 @@ class Ensemble:
             known.clear()
         keys = [blake2b(row.tobytes(), digest_size=16).digest() for row in data.flat()]
         new = {key: data.take(slice(row, row + 1)) for row, key in enumerate(keys) if key not in known}
-        results = parallel_map(partial(_measure_quietly, measure), self._shared, list(new.values()), "toys")
+        results = parallel_map(partial(measure_quietly, measure), self._shared, list(new.values()), "toys")
         for key, result in zip(new, results, strict=True):
             known[key] = None if isinstance(result, str) else result
             self._first_cause = self._first_cause or (result if isinstance(result, str) else "")
@@ -254,7 +256,7 @@ class Ensemble:
         return np.array([blank if each is None else each for each in values])
 
 
-def _block_size(likelihood: Likelihood, toys: int) -> int:
+def block_size(likelihood: Likelihood, toys: int) -> int:
     """Toys for a task of about 0.1 s. A fit's work goes with the sizes of its Jacobian and its Hessian."""
     points, parameters = max(likelihood.data_points, 1), int((~likelihood.parameters.per_bin).sum())
     usual = max(4_000_000 // ((points + parameters) * (10 + parameters)), min(16, 1_000_000 // points), 1)
@@ -287,22 +289,22 @@ def _measure_block(
     if random:
         return Measured.of(measure(shared[1], data, rng), weights, numbers)
     if not screen:
-        return Measured.of(_of_distinct(measure, shared, data), weights, numbers)
+        return Measured.of(of_distinct(measure, shared, data), weights, numbers)
     chances, strata = screen(data, weights)
     drawn = np.zeros((GROUPS, len(screen.edges) + 1, source.hypotheses))
     np.add.at(drawn, (numbers % GROUPS, strata), weights)
     kept = np.flatnonzero(rng.random(len(chances)) < chances)
-    values = _of_distinct(measure, shared, data.take(kept)) if len(kept) else np.zeros(0)
+    values = of_distinct(measure, shared, data.take(kept)) if len(kept) else np.zeros(0)
     block = Measured.of(values, weights[kept] / chances[kept, None], numbers[kept], strata=strata[kept])
     return replace(block, drawn=drawn)
 
 
-def _of_distinct(measure: Measure, shared: tuple[Likelihood, Any], data: Data) -> Array:
+def of_distinct(measure: Measure, shared: tuple[Likelihood, Any], data: Data) -> Array:
     kept, copies = distinct(shared[0], data)
     return measure(shared[1], data) if len(kept) == len(data) else measure(shared[1], data.take(kept))[copies]
 
 
-def _measure_quietly(measure: Measure, shared: tuple[Likelihood, Any], data: Data) -> Array | str:
+def measure_quietly(measure: Measure, shared: tuple[Likelihood, Any], data: Data) -> Array | str:
     """The value for one data set, or why there is none. Its warnings are not about the real data."""
     outer = journal.current()
     with journal.keeping() as notes:

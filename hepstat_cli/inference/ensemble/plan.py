@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -28,6 +28,8 @@ class ToyPlan(Struct, frozen=True, kw_only=True):
     # For Berger–Boos: the chance that the nuisances lie outside the region searched.
     beta: float = DEFAULT_BETA
     seed: int = DEFAULT_SEED
+    # In a study of coverage, what gives the plug-in toys in place of `Ensemble.run`: see pool.py.
+    pool: Callable[..., Any] | None = None
 
     @property
     def most_count(self) -> int:

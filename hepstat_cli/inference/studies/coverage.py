@@ -20,10 +20,12 @@ from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.ensemble.sources import ModelToys
 from hepstat_cli.inference.fit.calibration import Calibration
 from hepstat_cli.inference.poi import focused, with_bounds_for
+from hepstat_cli.inference.studies.quick_coverage import QuickCoverage, ValueTest
 from hepstat_cli.inference.studies.sources import TrueModel, Truth
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.tails import normal_quantile
+from hepstat_cli.parallel.map import parallel_map
 
 DEFAULT_COUNT = 1000
 ONE_SIGMA = math.erf(math.sqrt(0.5))
@@ -40,11 +42,23 @@ class IntervalMethod(Struct, frozen=True):
     cl: float
     # The interval for a likelihood's observed data. An empty one has its ends reversed.
     ends: Callable[[Likelihood], tuple[float, float]]
+    # For a method that may take toys.
+    test: ValueTest | None = None
 
 
 def of_limit(task: Callable[[Likelihood], LimitResult], likelihood: Likelihood) -> tuple[float, float]:
     """The interval of an upper limit: everything up to the observed one."""
     return _unbounded(None, task(likelihood).observed)
+
+
+def limit_holds(
+    task: Callable[..., LimitResult], cl: float, likelihood: Likelihood, value: float, toys: ToyPlan
+) -> bool:
+    """Whether the observed limit is at least `value`."""
+    if value <= 0:
+        return True
+    test = task(likelihood, at=value, toys=toys).cls
+    return test is not None and (test.observed or 0) >= 1 - cl
 
 
 def of_belt(task: Callable[[Likelihood], BeltResult], likelihood: Likelihood) -> tuple[float, float]:
@@ -85,26 +99,74 @@ def study_coverage(
     source: TrueModel, poi: int, truths: list[Truth], method: IntervalMethod, count: int | None, seed: int
 ) -> CoverageStudy:
     """The coverage at each truth, from `count` toys; or with `None`, from every outcome if they are few."""
-    plan, measure = ToyPlan(count=count, seed=seed), partial(_interval, method)
-    ensemble, summed = Ensemble(source.fitted, plan, shared=source, slow=True), None
-    if source.name == "model":
-        # The sum may run the method about as often as toys would.
-        repeats = math.ceil(plan.most_outcomes / (DEFAULT_COUNT * min(len(truths) + 1, 10)))
-        summed = ensemble.summed(ModelToys(np.stack([truth.point for truth in truths])), measure, repeats)
-    runs = [summed or gathered(t.toys(ensemble, measure, count or DEFAULT_COUNT, "coverage")) for t in truths]
-    ensemble.report()
-    points = [_coverage(runs[k], k if summed else 0, truth, poi) for k, truth in enumerate(truths)]
-    sigmas = -normal_quantile(_FALSE_ALARM / len(points))
-    margin = _ROUNDING if summed else sigmas * math.sqrt(method.cl * (1 - method.cl) / points[0].count)
-    worst = min(points, key=lambda point: point.coverage)
-    covers = worst.coverage >= method.cl - margin
+    plan = ToyPlan(count=count, seed=seed)
+    # One count has few outcomes, and all truths share their intervals.
+    is_quick = method.test and source.fitted.observed.flat().size > 1
+    points, is_sum = (_by_tests if is_quick else _by_intervals)(source, poi, truths, method, plan)
+    sigmas, worst = (
+        -normal_quantile(_FALSE_ALARM / len(points)),
+        min(points, key=lambda point: point.coverage),
+    )
+    least = 0.0 if is_sum else math.sqrt(method.cl * (1 - method.cl) / points[0].count)
+    # The tests' own errors add to the scatter of the outcomes.
+    own = worst.error**2 - (0.0 if is_sum else binomial_error(worst.coverage, worst.count) ** 2)
+    covers = worst.coverage >= method.cl - max(sigmas * math.sqrt(least**2 + max(own, 0)), _ROUNDING)
     if not covers:
         where = ", ".join(f"{name}={value:g}" for name, value in worst.injected.items()) or "the true values"
         text = f"the coverage is {worst.coverage:.1%} at {where}, below {method.cl:.1%}"
         journal.warn("undercoverage", text)
+    exact = is_sum and not any(point.error for point in points)
     return CoverageStudy(
-        command=method.command, cl=method.cl, exact=bool(summed), covers=covers, worst=worst, points=points
+        command=method.command, cl=method.cl, exact=exact, covers=covers, worst=worst, points=points
     )
+
+
+def _by_intervals(
+    source: TrueModel, poi: int, truths: list[Truth], method: IntervalMethod, plan: ToyPlan
+) -> tuple[list[CoveragePoint], bool]:
+    """From the interval of each outcome; and whether the outcomes were summed."""
+    measure, count = partial(_interval, method), plan.count or DEFAULT_COUNT
+    ensemble, summed = Ensemble(source.fitted, plan, shared=source, slow=True), None
+    if source.name == "model":
+        # The sum may run the method about as often as toys would.
+        repeats = math.ceil(plan.most_outcomes / (DEFAULT_COUNT * min(len(truths) + 1, 10)))
+        summed = ensemble.summed(_at_all(truths), measure, repeats)
+    runs = [summed or gathered(truth.toys(ensemble, measure, count, "coverage")) for truth in truths]
+    ensemble.report()
+    return [_coverage(runs[k], k if summed else 0, truth, poi) for k, truth in enumerate(truths)], bool(
+        summed
+    )
+
+
+def _by_tests(
+    source: TrueModel, poi: int, truths: list[Truth], method: IntervalMethod, plan: ToyPlan
+) -> tuple[list[CoveragePoint], bool]:
+    """The same from tests of the true values alone."""
+    assert method.test
+    listing = Ensemble(source.fitted, plan).listing(_at_all(truths), 5) if source.name == "model" else None
+    study = QuickCoverage(
+        source, poi, method.cl, method.test, method.ends, plan.count or DEFAULT_COUNT, plan.seed, listing
+    )
+    found = list(parallel_map(QuickCoverage.at, study, list(enumerate(truths)), "true values"))
+    if (worst := max(found, key=lambda each: each.failed)).failed > _ROUNDING:
+        text = f"the method failed on about {worst.failed:.1%} of the toys at one point ({worst.cause})"
+        if worst.failed > MOST_FAILED:
+            raise NoResultError(text, SEE_CHECK)
+        journal.warn("failed-toys", f"{text}; they are left out")
+    return [
+        CoveragePoint(
+            injected=truth.injected,
+            coverage=each.coverage,
+            error=each.error,
+            count=each.count,
+            failed=round(each.failed * each.count),
+        )
+        for truth, each in zip(truths, found, strict=True)
+    ], bool(listing)
+
+
+def _at_all(truths: list[Truth]) -> ModelToys:
+    return ModelToys(np.stack([truth.point for truth in truths]))
 
 
 def _interval(method: IntervalMethod, source: TrueModel, data: Data) -> Array:

@@ -113,6 +113,16 @@ def invert_test(
     raise NoResultError("the p-value never crosses the threshold", f"try more {option('toys')}")
 
 
+def beyond(distance: float) -> list[float]:
+    """Where the search looks for values that exact tests accept beyond a rejected one."""
+    return [distance * math.exp(x) for x in np.arange(_GAP_STEPS[0], _LONGEST_STEP / 2, _GAP_STEPS[0])]
+
+
+def is_past_gaps(p_value: float, alpha: float) -> bool:
+    """Whether that look ends at this p-value."""
+    return bool(p_value < alpha ** math.exp(_GAP_Y))
+
+
 def empty_tail() -> NoResultError:
     """The failure of a CLs whose denominator has no toy."""
     advice = f"try more {option('toys')}"

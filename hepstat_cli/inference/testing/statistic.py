@@ -111,3 +111,16 @@ class ProfileRatio(Struct, frozen=True):
         if np.isnan(values).any():
             raise NoResultError("the fit to the observed data did not converge", SEE_CHECK)
         return values
+
+
+def signed_roots(poi: int, start: Array, points: Array, likelihood: Likelihood, data: Data) -> Array:
+    """±√t of each data set (rows) at each of `points` (columns). A row is NaN if a fit failed."""
+    parameters = likelihood.parameters
+    likelihood, data = likelihood.prepared(points, data)
+    free = fit_toys(likelihood, data, start, parameters.fixed)
+    roots = np.empty((len(data), len(points)))
+    for column, point in enumerate(points):
+        tested = fit_toys(likelihood, data, point, parameters.holding(poi))
+        root = np.sqrt(np.clip(2 * (tested.nll - free.nll), 0, 1e4)) * np.sign(free.x[:, poi] - point[poi])
+        roots[:, column] = np.where(free.converged & (tested.converged | np.isinf(tested.nll)), root, np.nan)
+    return np.where(np.isnan(roots).any(axis=1, keepdims=True), np.nan, roots)

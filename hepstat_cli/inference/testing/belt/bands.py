@@ -14,13 +14,12 @@ from msgspec.structs import replace
 from hepstat_cli.document.results.belt import AcceptanceBand, BeltCoverage, BeltResult
 from hepstat_cli.fitting.profiler import Profiler
 from hepstat_cli.inference.ensemble.distribution import TIE, average, error
-from hepstat_cli.inference.ensemble.fits import fit_toys
 from hepstat_cli.inference.ensemble.loop import gathered
 from hepstat_cli.inference.ensemble.sources import ModelToys
 from hepstat_cli.inference.testing.belt.floor import ExactFloor, with_counts
 from hepstat_cli.inference.testing.belt.report import Ends, finite, true_values
 from hepstat_cli.inference.testing.belt.tester import BeltTest, Tester
-from hepstat_cli.inference.testing.statistic import Side
+from hepstat_cli.inference.testing.statistic import Side, signed_roots
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.tails import normal_quantile
@@ -166,21 +165,9 @@ def _sensitivity(
 def _signed_roots(
     poi: int, background: Array, points: Array, place: int | None, likelihood: Likelihood, data: Data
 ) -> Array:
-    """±√t of each data set (rows) at each of `points` (columns), and then its count in the bin `place`.
-
-    A row is NaN if a fit failed.
-    """
-    parameters = likelihood.parameters
-    likelihood, data = likelihood.prepared(points, data)
-    free = fit_toys(likelihood, data, background, parameters.fixed)
-    roots = np.empty((len(data), len(points)))
-    for column, point in enumerate(points):
-        tested = fit_toys(likelihood, data, point, parameters.holding(poi))
-        root = np.sqrt(np.clip(2 * (tested.nll - free.nll), 0, 1e4)) * np.sign(free.x[:, poi] - point[poi])
-        roots[:, column] = np.where(free.converged & (tested.converged | np.isinf(tested.nll)), root, np.nan)
-    if place is not None:
-        roots = np.column_stack([roots, data.main[0][:, place]])
-    return np.where(np.isnan(roots).any(axis=1, keepdims=True), np.nan, roots)
+    """Those of `signed_roots`, and then each data set's count in the bin `place`."""
+    roots = signed_roots(poi, background, points, likelihood, data)
+    return roots if place is None else np.column_stack([roots, data.main[0][:, place]])
 
 
 def _last_accepted(tests: dict[float, BeltTest], roots: dict[float, Array], tail: float) -> Array:

@@ -4,6 +4,7 @@ So no nuisance sharpens an interval, and Feldman and Cousins' rule for the upper
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -19,13 +20,14 @@ from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array
 
 
-class ExactFloor(Struct, frozen=True):
+class ExactFloor(Struct, frozen=True, dict=True):
     """The `belt` of the count in the bin `place`, with the nuisances at `point` (P,)."""
 
     belt: CountingBelt
     place: int
     point: Array
 
+    @cached_property
     def interval(self) -> Ends | None:
         """For the observed count; `None` without one, or if the interval is empty."""
         count = self.belt.experiment.observed
@@ -42,7 +44,7 @@ class ExactFloor(Struct, frozen=True):
         asimov = Profiler(likelihood, likelihood.expected(point[None]), poi)
         ends = [
             end
-            for end in self.interval() or ()
+            for end in self.interval or ()
             if math.isfinite(end) and math.isfinite(profiler.rise(end)[0])
         ]
         return nuisances_are_negligible(asimov, high) and nuisances_are_negligible(profiler, ends)

@@ -23,6 +23,14 @@ def parameter_belt(likelihood: Likelihood, poi: int, plan: BeltPlan, toys: ToyPl
     return profile_belt(likelihood, poi, plan, toys)
 
 
+def belt_holds(likelihood: Likelihood, plan: BeltPlan, toys: ToyPlan, value: float) -> bool | None:
+    """Whether the interval of `model_belt` holds `value`; `None` if it takes the whole construction."""
+    from hepstat_cli.inference.testing.belt.profile import profile_holds
+
+    likelihood, poi = focused(likelihood, None, "physical")
+    return None if one_count(likelihood, poi) else profile_holds(likelihood, poi, plan, toys, value)
+
+
 def counting_experiment(likelihood: Likelihood, poi: str | None = None) -> CountingExperiment | None:
     """The model as one count, if its belt is exact."""
     return one_count(*focused(likelihood, poi, "physical"))

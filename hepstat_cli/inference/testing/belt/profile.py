@@ -17,6 +17,24 @@ from hepstat_cli.inference.testing.belt.tester import Tester
 from hepstat_cli.likelihood import Likelihood
 
 
+def profile_holds(
+    likelihood: Likelihood, poi: int, plan: BeltPlan, toys: ToyPlan, value: float
+) -> bool | None:
+    """Whether the interval of `profile_belt` holds `value`; `None` if it takes the whole construction."""
+    profiler, parameters = Profiler(likelihood, likelihood.observed, poi), likelihood.parameters
+    if not parameters.lower[poi] <= value <= parameters.upper[poi]:
+        return None
+    if floor := exact_floor(profiler, plan) if toys.nuisances == "auto" else None:
+        if (known := floor.interval) and known[0] <= value <= known[1]:
+            return True
+        if not toys.count and floor.is_enough(profiler):
+            return False
+    tester = Tester(profiler, plan, toys)
+    holds = profiler.settled(lambda: tester.holds(value))
+    tester.ensemble.report()
+    return holds
+
+
 def profile_belt(likelihood: Likelihood, poi: int, plan: BeltPlan, toys: ToyPlan) -> BeltResult:
     """The interval, and unless `plan.ends_only` the belt around it."""
     profiler = Profiler(likelihood, likelihood.observed, poi)
@@ -26,7 +44,7 @@ def profile_belt(likelihood: Likelihood, poi: int, plan: BeltPlan, toys: ToyPlan
     tester, name = Tester(profiler, plan, toys), likelihood.parameters.names[poi]
     ends = None
     if likelihood.has_data:
-        pieces = profiler.settled(lambda: tester.pieces(floor.interval() if floor else None))
+        pieces = profiler.settled(lambda: tester.pieces(floor.interval if floor else None))
         lower, upper = pieces[0][0], pieces[-1][1]
         ends = lower.value, upper.value
         result = replace(

@@ -17,7 +17,7 @@ from hepstat_cli import journal
 from hepstat_cli.errors import UsageError, option
 from hepstat_cli.fitting.best_fit import other_minima
 from hepstat_cli.fitting.profiler import Profiler
-from hepstat_cli.inference.ensemble.distribution import Distribution
+from hepstat_cli.inference.ensemble.distribution import Distribution, error
 from hepstat_cli.inference.ensemble.loop import Ensemble
 from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.ensemble.rivals import rival_points
@@ -26,7 +26,7 @@ from hepstat_cli.inference.testing.belt.plan import BeltPlan
 from hepstat_cli.inference.testing.belt.regime import interval_weights
 from hepstat_cli.inference.testing.belt.report import Ends
 from hepstat_cli.inference.testing.hypotheses import nuisance_shifts, shifted, toys_at, varied_counts
-from hepstat_cli.inference.testing.inversion import GAPPED, Target, invert_test
+from hepstat_cli.inference.testing.inversion import GAPPED, Target, beyond, invert_test, is_past_gaps
 from hepstat_cli.inference.testing.statistic import ProfileRatio, Side
 from hepstat_cli.inference.testing.ties import TiedToys, tied_toys
 from hepstat_cli.numerics.arrays import Array
@@ -173,6 +173,40 @@ class Tester:
             found.append((lower, upper))
         return found
 
+    def holds(self, value: float) -> bool | None:
+        """Whether the interval holds `value`, from tests at and just beyond it. `None` takes the search."""
+        origin = self.profiler.estimate
+        direction = 1 if value > origin else -1
+        (side, tail), distance = self.rule(direction), abs(value - origin)
+        if len(self._minima) > 1 or (not distance and side != "both" and origin in self.allowed):
+            return None
+        if not tail or not distance:
+            return True
+        # A p-value changes about three times as fast as an end.
+        most = self.toys.count or math.ceil((1 - tail) / tail / (3 * self.toys.precision) ** 2)
+        tests = []
+        for tied in self.kinds:
+            test = self.test(
+                value, side, tied, min(self.toys.count or math.ceil(_FIRST_IN_TAIL / tail), most)
+            )
+            if not self.toys.count and abs(test.p_value[0, 0] - tail) < 3 * error(test.p_value[:, 0]):
+                test = self.test(value, side, tied, most)
+            if test.p_value[0, 0] >= tail:
+                return True
+            tests.append(test)
+        for tied, test in zip(self.kinds, tests, strict=True):
+            # The search fills the gaps of a sum.
+            for further in beyond(distance) if test.distribution.exact else ():
+                at = origin + direction * further
+                if (
+                    is_past_gaps(float(test.p_value[0, 0]), tail)
+                    or not self.allowed[0] <= at <= self.allowed[1]
+                ):
+                    break
+                if (test := self.test(at, side, tied, most)).p_value[0, 0] >= tail:
+                    return True
+        return self._asymptotic_distance(origin, direction, self.allowed[direction > 0]) is None
+
     def _wall(self, left: float, right: float) -> float:
         """Where the profile is highest between two minima."""
         values = np.linspace(left, right, 17)[1:-1].tolist()
@@ -186,11 +220,10 @@ class Tester:
     def _end(self, origin: float, direction: int, limit: float, known: float) -> IntervalEnd:
         """The last value from `origin` towards `limit` that any ensemble accepts; −direction·∞ if none."""
         (side, tail), toys = self.rule(direction), self.toys
-        room, reached, error = direction * (limit - origin), max(direction * (known - origin), 0.0), 0.0
+        room, reached, spread = direction * (limit - origin), max(direction * (known - origin), 0.0), 0.0
         if not tail or reached >= room:
             return IntervalEnd(limit)
-        z = max(-normal_quantile(tail / 2 if side == "both" else tail), 0.3)
-        if (guess := self._asymptotic_distance(origin, direction, limit, z)) is None:
+        if (guess := self._asymptotic_distance(origin, direction, limit)) is None:
             return IntervalEnd(limit)
 
         def value(distance: float) -> float:
@@ -211,17 +244,18 @@ class Tester:
             if found.distance == math.inf:
                 return IntervalEnd(limit)
             if found.distance > reached:
-                error = found.error if found.distance > reached + 2 * error else max(error, found.error)
+                spread = found.error if found.distance > reached + 2 * spread else max(spread, found.error)
             reached, is_precise = max(reached, found.distance), is_precise and found.precise
         if not is_precise:
             journal.warn("imprecise", "the toys ran out before an end of the interval reached the precision")
         if not reached and side != "both" and origin == self.allowed[direction < 0]:
             return IntervalEnd(-direction * math.inf)
-        return IntervalEnd(value(reached), error)
+        return IntervalEnd(value(reached), spread)
 
-    def _asymptotic_distance(self, origin: float, direction: int, limit: float, z: float) -> float | None:
-        """From `origin` to where the profile has risen by z², about; `None` if it never does."""
-        profiler = self.profiler
+    def _asymptotic_distance(self, origin: float, direction: int, limit: float) -> float | None:
+        """From `origin` to where the profile reaches the χ² threshold, about; `None` if it never does."""
+        profiler, (side, tail) = self.profiler, self.rule(direction)
+        z = max(-normal_quantile(tail / 2 if side == "both" else tail), 0.3)
         if limit == self.allowed[direction > 0]:
             if (crossing := profiler.crossing(z * z, direction)) is None:
                 return None
