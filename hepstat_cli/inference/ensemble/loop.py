@@ -307,7 +307,7 @@ def of_distinct(measure: Measure, shared: tuple[Likelihood, Any], data: Data) ->
 def measure_quietly(measure: Measure, shared: tuple[Likelihood, Any], data: Data) -> Array | str:
     """The value for one data set, or why there is none. Its warnings are not about the real data."""
     outer = journal.current()
-    with journal.keeping() as notes:
+    with journal.keeping(on_remark=lambda _: None) as notes:
         try:
             return np.array(measure(shared[1], data)[0], dtype=float)
         except (NoResultError, InputError) as error:

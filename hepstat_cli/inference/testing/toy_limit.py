@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.document.results.limit import SIGMAS, Cls, LimitResult
-from hepstat_cli.errors import NoResultError, UsageError, option
+from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
 from hepstat_cli.inference.ensemble.distribution import error
 from hepstat_cli.inference.ensemble.plan import FIRST_COUNT, ToyPlan

@@ -43,9 +43,7 @@ class ExactFloor(Struct, frozen=True, dict=True):
         high = belt.to_values(np.array([mean + 4 * math.sqrt(mean) + 3])).tolist()
         asimov = Profiler(likelihood, likelihood.expected(point[None]), poi)
         ends = [
-            end
-            for end in self.interval or ()
-            if math.isfinite(end) and math.isfinite(profiler.rise(end)[0])
+            end for end in self.interval or () if math.isfinite(end) and math.isfinite(profiler.rise(end)[0])
         ]
         return nuisances_are_negligible(asimov, high) and nuisances_are_negligible(profiler, ends)
 
