@@ -17,7 +17,7 @@ from hepstat_cli.likelihood.derived import Chain, Derived, Slopes
 from hepstat_cli.likelihood.joining import joined
 from hepstat_cli.likelihood.parameter_table import Parameter, apply_settings, tabulate
 from hepstat_cli.likelihood.product import Likelihood
-from hepstat_cli.likelihood.structure import CONSTANT, PROPORTIONAL, ChannelStructure, powers_in
+from hepstat_cli.likelihood.structure import CONSTANT, PROPORTIONAL, ChannelStructure, FormulaPowers
 from hepstat_cli.likelihood.term import Derivatives, Deviance, Prediction, Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.covariance import Covariance
@@ -113,11 +113,12 @@ class FormulaTerm(Term):
         self._line: tuple[Array, Array] | None = None
         # Regularisation is linear, and one product of matrices is far cheaper than a formula for each bin.
         values, slopes, at = self._evaluate(np.ones((1, size)))
-        if at and not len(at.second[0]) and all(self._is_linear(_key(each)) for each in specs):
+        if at and not len(at.second[0]) and self._is_linear():
             self._line = values - slopes.sum(axis=2), slopes
 
-    def _is_linear(self, key: str) -> bool:
-        powers = (powers_in(self._formulas[key], name, self._formulas) for name in self._derived.behind[key])
+    def _is_linear(self) -> bool:
+        known = FormulaPowers(self._formulas)
+        powers = (each for spec in self.specs for each in known[_key(spec)].powers.values())
         return all(each is not None and each <= CONSTANT | PROPORTIONAL for each in powers)
 
     def among(self, kept: Mask) -> "FormulaTerm":

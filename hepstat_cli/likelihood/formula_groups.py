@@ -14,7 +14,9 @@ from hepstat_cli.numerics.dual import Dual
 from hepstat_cli.syntax.formula import Formula
 
 # Whole numbers stay in the text, as they may be an index or the 2 of a square.
-_DECIMAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?![\w.])")
+_UNSIGNED = r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?![\w.])"
+# A minus sign is part of the number after an operator or a bracket, unless a power follows: -2.0**2 is −4.
+_DECIMAL = re.compile(rf"(?:(?:^|(?<=[-+*/(,<>=])) *-(?={_UNSIGNED}(?!\s*(?:\^|\*\*))))?{_UNSIGNED}")
 
 
 class QuantityGroup(Protocol):
@@ -75,6 +77,6 @@ def _skeleton(formula: Formula) -> tuple[str, list[float]] | None:
 
     def named(match: re.Match[str]) -> str:
         constants.append(float(match[0]))
-        return f"c{len(constants) - 1}"
+        return f" c{len(constants) - 1}"
 
-    return _DECIMAL.sub(named, text), constants
+    return " ".join(_DECIMAL.sub(named, text).split()), constants

@@ -1,6 +1,7 @@
 """Which parameters act on which samples, and how. Terms state this, so that no method has to guess it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,54 +55,61 @@ def product(one: Powers, other: Powers) -> Powers:
     return frozenset(a + b for a in one for b in other)
 
 
-def powers_in(formula: "Formula", name: str, derived: Mapping[str, "Formula"]) -> Powers:
-    """The powers of one parameter in a formula, which may use the `derived` ones."""
-    return _Symbols(name, derived).evaluate(formula).powers
+class FormulaPowers(dict[str, "_Symbol"]):
+    """The powers of all parameters in formulas that may use the `derived` ones, each of which is read once.
+
+    The `ignored` names count as constants.
+    """
+
+    def __init__(self, derived: Mapping[str, Formula], ignored: Container[str] = ()) -> None:
+        self._derived, self._ignored = derived, ignored
+
+    def of(self, formula: Formula) -> dict[str, Powers]:
+        """By parameter. In one that is absent, the formula is constant."""
+        if not (varied := [key for name in formula.names for key in self[name].powers]):
+            return {}
+        value = formula(self)
+        return value.powers if isinstance(value, _Symbol) else dict.fromkeys(varied)
+
+    def __missing__(self, name: str) -> "_Symbol":
+        if name not in self._derived:
+            return _Symbol({} if name in self._ignored else {name: PROPORTIONAL})
+        for each in unknown_before(name, self._derived, self):
+            self[each] = _Symbol(self.of(self._derived[each]))
+        return self[name]
 
 
 class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
-    """Stands for a number in a formula, and follows its powers of one parameter through the arithmetic."""
+    """Stands for a number in a formula, and follows its powers of each parameter through the arithmetic."""
 
-    def __init__(self, powers: Powers) -> None:
+    def __init__(self, powers: dict[str, Powers]) -> None:
         self.powers = powers
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "_Symbol":
-        first, *others = (each.powers if isinstance(each, _Symbol) else CONSTANT for each in inputs)
-        if first is None or None in others:
-            return _Symbol(None)
-        second = (others[0] if others else None) or CONSTANT
-        if first == second == CONSTANT or ufunc in (np.negative, np.positive):
-            return _Symbol(first)
-        if ufunc in (np.add, np.subtract):
-            return _Symbol(first | second)
-        if ufunc is np.multiply:
-            return _Symbol(product(first, second))
-        if ufunc is np.true_divide and len(second) == 1:
-            return _Symbol(product(first, frozenset([-min(second)])))
+        first, second, *_ = (*(each.powers if isinstance(each, _Symbol) else {} for each in inputs), {})
         exponent = 0.5 if ufunc is np.sqrt else inputs[1] if ufunc is np.float_power else None
-        return _Symbol(
-            frozenset([exponent * min(first)]) if isinstance(exponent, float) and len(first) == 1 else None
-        )
+        exponent = exponent if isinstance(exponent, float) else None
+        powers = {
+            name: _combined(ufunc, first.get(name, CONSTANT), second.get(name, CONSTANT), exponent)
+            for name in first | second
+        }
+        return _Symbol({name: each for name, each in powers.items() if each != CONSTANT})
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> "_Symbol":
-        varies = any(isinstance(each, _Symbol) and each.powers != CONSTANT for each in inputs)
-        return _Symbol(None if varies else CONSTANT)
+        return _Symbol({name: None for each in inputs if isinstance(each, _Symbol) for name in each.powers})
 
 
-class _Symbols(dict[str, _Symbol]):
-    def __init__(self, name: str, derived: Mapping[str, "Formula"]) -> None:
-        super().__init__({name: _Symbol(PROPORTIONAL)})
-        self._derived = derived
-
-    def __missing__(self, name: str) -> _Symbol:
-        if name not in self._derived:
-            return _Symbol(CONSTANT)
-        for each in unknown_before(name, self._derived, self):
-            self[each] = self.evaluate(self._derived[each])
-        return self[name]
-
-    def evaluate(self, formula: "Formula") -> _Symbol:
-        if all(self[name].powers == CONSTANT for name in formula.names):
-            return _Symbol(CONSTANT)
-        value = formula(self)
-        return value if isinstance(value, _Symbol) else _Symbol(None)
+@lru_cache(1024)
+def _combined(ufunc: np.ufunc, first: Powers, second: Powers, exponent: float | None) -> Powers:
+    """The powers of one parameter in the result of an operation, from those in its operands."""
+    if first is None or second is None:
+        return None
+    if ufunc in (np.negative, np.positive):
+        return first
+    if ufunc in (np.add, np.subtract):
+        return first | second
+    if ufunc is np.multiply:
+        return product(first, second)
+    if ufunc is np.true_divide and len(second) == 1:
+        return product(first, frozenset([-min(second)]))
+    return frozenset([exponent * min(first)]) if exponent is not None and len(first) == 1 else None

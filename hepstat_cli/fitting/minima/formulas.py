@@ -6,6 +6,8 @@ A yield that is quadratic in a coupling, say, takes each value twice, with a hig
 import numpy as np
 
 from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.likelihood.product import BATCH_NUMBERS
+from hepstat_cli.likelihood.term import Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index
 
 # In units of the error. A second solution is at least about 1.5 times as far away as the wall before it.
@@ -13,6 +15,8 @@ _DISTANCES = 0.5 * 1.5 ** np.arange(42)
 # A finite range is also tried in even steps, for formulas that oscillate.
 _EVEN_STEPS = 64
 _MOST_DIPS, _SCATTERED = 8, 24
+# Batches are sized for derivatives, which take far more room than values.
+_NUMBERS = 16 * BATCH_NUMBERS
 
 
 def moved_along_formulas(likelihood: Likelihood, x: Array, data: Data, indices: Index) -> Array:
@@ -20,6 +24,8 @@ def moved_along_formulas(likelihood: Likelihood, x: Array, data: Data, indices: 
     binned = likelihood.binned(data)
     parameters, data, starts = likelihood.parameters, binned.observed, []
     curvatures = binned.derivatives(x[None], data, exact=False).hessian.scale()[0]
+    terms = list(binned.shares(data))
+    uses = [{k for each in term.structure() for k in each.parameters.tolist()} for term, _ in terms]
     for index in indices.tolist():
         lower, upper = parameters.lower[index], parameters.upper[index]
         # At a turning point of the formula there is no curvature to give a scale.
@@ -29,13 +35,21 @@ def moved_along_formulas(likelihood: Likelihood, x: Array, data: Data, indices: 
         values = np.unique(np.clip(values, lower, upper))
         points = np.tile(x, (len(values), 1))
         points[:, index] = values
-        nll = np.concatenate([binned.nll(points[batch], data) for batch in binned.batches(len(points))])
+        nll = _along(binned, [pair for pair, own in zip(terms, uses, strict=True) if index in own], points)
         beside = np.pad(nll, 1, constant_values=np.inf)
         dips = np.flatnonzero((nll < np.minimum(beside[:-2], beside[2:]) - 1e-6) & (values != x[index]))
         starts.append(points[dips[np.argsort(nll[dips])][:_MOST_DIPS]])
     if len(indices) > 1:
         starts.append(_scattered(likelihood, x, indices))
     return np.concatenate(starts)
+
+
+def _along(likelihood: Likelihood, terms: list[tuple[Term, TermData]], points: Array) -> Array:
+    """−ln L on a line, up to a constant, from those of its `terms` that change along it."""
+    line = Likelihood(likelihood.parameters, likelihood.constraints, terms, likelihood.observed.aux)
+    rows = line.batch_rows(numbers=_NUMBERS)
+    parts = np.array_split(points, -(-len(points) // rows))
+    return np.concatenate([line.nll(each, line.observed) for each in parts])
 
 
 def _scattered(likelihood: Likelihood, x: Array, indices: Index) -> Array:

@@ -86,10 +86,13 @@ def with_rate_products(derived: Mapping[str, Formula]) -> dict[str, Formula]:
 
 
 class RateProducts:
-    """Those that a term uses, by name. `others` are the parameters that it uses apart from them."""
+    """Those that a term uses, by name. `others` are the parameters that it uses apart from them.
 
-    def __init__(self, products: dict[str, RateProduct], others: list[str]) -> None:
-        self.products, self.others = products, others
+    `derived` has all other quantities.
+    """
+
+    def __init__(self, products: dict[str, RateProduct], others: list[str], derived: dict[str, Formula]) -> None:
+        self.products, self.others, self.derived = products, others, derived
         self.names = list(dict.fromkeys(name for each in products.values() for name in each.names))
         place = {name: column for column, name in enumerate(self.names)}
         # As matrices (products, nuisances), in which a factor of 1 stands for no effect.
@@ -122,8 +125,7 @@ def through_rate_products(add_derivatives: _AddDerivatives[_Term]) -> _AddDeriva
 
         inner, extra = copy.copy(term), {name: size + k for k, name in enumerate(rates.products)}
         own = {name: numbers[name] for name in rates.others} | extra
-        derived = {name: each for name, each in term.namespace.derived.items() if name not in extra}
-        inner.namespace = replace(term.namespace, numbers=own, derived=derived)
+        inner.namespace = replace(term.namespace, numbers=own, derived=rates.derived)
         inner._columns = np.sort(list(own.values()))
         found = Derivatives.zero(z := np.concatenate([x, factors], axis=1))
         add_derivatives(inner, found, z, data, np.append(fixed, np.zeros(len(extra), dtype=bool)), exact)

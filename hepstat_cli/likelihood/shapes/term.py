@@ -17,7 +17,7 @@ from hepstat_cli.likelihood.shapes.nodes import make_node
 from hepstat_cli.likelihood.shapes.nodes.base import ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Windows
 from hepstat_cli.likelihood.shapes.rates import RateProduct, RateProducts
-from hepstat_cli.likelihood.structure import ChannelStructure, SampleStructure, powers_in
+from hepstat_cli.likelihood.structure import CONSTANT, ChannelStructure, FormulaPowers, Powers, SampleStructure
 from hepstat_cli.likelihood.term import Derivatives, Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.dual import Dual, value_of
@@ -40,12 +40,14 @@ class Namespace(Struct, frozen=True):
     # Those among them whose bounds come from a file. They only fence a fitter in, and are not searched.
     fenced: frozenset[str] = frozenset()
 
-    def behind(self, formulas: Iterable[Formula]) -> Index:
-        """The numbers of the parameters that some formulas depend on, rising."""
-        names = {name for each in formulas for name in parameters_in(each, self.derived)}
+    def names_behind(self, formulas: Iterable[Formula]) -> set[str]:
+        """The parameters that some formulas depend on."""
         # The formulas of a conditional shape name observables too.
-        found = [self.numbers[name] for name in names if name in self.numbers]
-        return np.array(sorted(found), dtype=np.intp)
+        return {name for each in formulas for name in parameters_in(each, self.derived) if name in self.numbers}
+
+    def behind(self, formulas: Iterable[Formula]) -> Index:
+        """Their numbers, rising."""
+        return np.array(sorted(self.numbers[name] for name in self.names_behind(formulas)), dtype=np.intp)
 
 
 class Scope(dict[str, Any]):
@@ -211,7 +213,9 @@ def _rate_products(components: Sequence[Contribution], derived: Mapping[str, For
     formulas = (each for component in components for each in component.formulas.values())
     names = dict.fromkeys(name for each in formulas for name in parameters_in(each, others))
     products = {name: each for name in names if isinstance(each := derived.get(name), RateProduct)}
-    return RateProducts(products, [name for name in names if name not in products]) if products else None
+    if not products:
+        return None
+    return RateProducts(products, [name for name in names if name not in products], others)
 
 
 # A channel without its data: its name, its components, and what the names in their formulas mean.
@@ -232,6 +236,7 @@ class ShapeTerm(Term):
         self.windows, self.gaps = self.components[0].node.windows, self.components[0].gaps
         self._columns = self.namespace.behind(each for c in self.components for each in c.formulas.values())
         self.rate_products = _rate_products(self.components, self.namespace.derived)
+        self._acting: dict[tuple[Formula, ...], tuple[set[str], dict[str, Powers]]] = {}
 
     @abstractmethod
     def expected_spec(self, x: Array) -> ChannelData:
@@ -250,20 +255,25 @@ class ShapeTerm(Term):
         return [dip for each in self.components for dip in each.node.negative_minima(each.arguments(scope))]
 
     def structure(self) -> list[ChannelStructure]:
-        samples, filled, namespace = [], np.ones(self.cells if self.is_counted else 1, bool), self.namespace
-        in_rates = (
-            {namespace.numbers[name] for name in rates.names} if (rates := self.rate_products) else set()
-        )
+        samples, filled = [], np.ones(self.cells if self.is_counted else 1, bool)
+        numbers = self.namespace.numbers
         for each in self.components:
-            used, shaping = (namespace.behind(f.values()) for f in (each.formulas, each.shape_formulas))
-            scaling = set(used.tolist()) - set(shaping.tolist()) - in_rates
-            powers = {
-                number: powers_in(each.events, name, namespace.derived)
-                for name, number in namespace.numbers.items()
-                if each.events and number in scaling
-            }
-            samples.append(SampleStructure(each.name, filled, used, powers))
+            used, powers = self._acting_on(each)
+            parameters = np.array(sorted(numbers[name] for name in used), dtype=np.intp)
+            by_number = {numbers[name]: own for name, own in powers.items()}
+            samples.append(SampleStructure(each.name, filled, parameters, by_number))
         return [ChannelStructure(samples, self._columns)]
+
+    def _acting_on(self, each: Contribution) -> tuple[set[str], dict[str, Powers]]:
+        """A component's parameters, and the powers of those that only scale it, by name."""
+        if (key := tuple(each.formulas.values())) not in self._acting:
+            namespace, in_rates = self.namespace, set(self.rate_products.names if self.rate_products else ())
+            used, shaping = (namespace.names_behind(f.values()) for f in (each.formulas, each.shape_formulas))
+            scaling = sorted(used - shaping - in_rates, key=namespace.numbers.__getitem__)
+            ignored = in_rates | shaping
+            powers = FormulaPowers(namespace.derived, ignored).of(each.events) if each.events else {}
+            self._acting[key] = used, {name: powers.get(name, CONSTANT) for name in scaling}
+        return self._acting[key]
 
     def moved(self, numbers: Index, size: int, channels: Mask, data: TermData) -> tuple[Self, TermData]:
         other = copy.copy(self)

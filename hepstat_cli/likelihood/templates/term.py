@@ -15,9 +15,9 @@ from hepstat_cli.likelihood.structure import (
     CONSTANT,
     PROPORTIONAL,
     ChannelStructure,
+    FormulaPowers,
     Powers,
     SampleStructure,
-    powers_in,
     product,
 )
 from hepstat_cli.likelihood.templates.block import YieldBlock, YieldsAt
@@ -56,6 +56,7 @@ class TemplateTerm(Term):
         self.channels, self.numbers, self.size = channels, numbers, size
         self.bins = sum(each.spec.bins for each in channels)
         self._formulas, self._laid_out = formulas, channels
+        self._powers = FormulaPowers(formulas)
         self.derived: Derived | None = None
         # How many bins have each parameter as their own. The spare last entry is for the number −1.
         self._uses = np.zeros(size + 1, dtype=int)
@@ -244,8 +245,7 @@ class TemplateTerm(Term):
         powers: dict[int, Powers] = {}
         for factor in sample.factors:
             for name in self._behind(factor):
-                formula = self._formulas.get(factor)
-                own = powers_in(formula, name, self._formulas) if formula else PROPORTIONAL
+                own = self._powers[factor].powers.get(name, CONSTANT)
                 powers[self.numbers[name]] = product(powers.get(self.numbers[name], CONSTANT), own)
         return powers
 

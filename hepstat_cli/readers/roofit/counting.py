@@ -139,7 +139,8 @@ def _sample(factors: list[Formula], t: Translation, nominal: float, taken: set[s
         if not each.names and (value := float(each({}))) > 0:
             nominal *= value
             continue
-        own = NormFactor(t.name_of(f"factor_of_{name}", each.text))
+        # Named by its text, a factor that many samples share is one quantity.
+        own = NormFactor(t.name_of(f"factor ({each.text.replace('`', '')})", each.text))
         while own in modifiers:
             own = NormFactor(t.name_of(f"{own.name}_again", f"1 * `{own.name}`"))
         modifiers.append(own)
