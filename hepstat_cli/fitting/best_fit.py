@@ -19,6 +19,7 @@ from hepstat_cli.numerics.arrays import Array, Mask
 
 T = TypeVar("T")
 _MOST_RESTARTS = 20
+_FEW_STARTS, _STEPS_BACK = 16, 8
 
 
 class BestFit:
@@ -90,16 +91,25 @@ def other_minima(minimum: Minimum, within: float, peaks: bool = True) -> Minima:
     """
     likelihood, data, held = minimum.likelihood, minimum.data, minimum.held
     starts = rival_starts(likelihood, minimum.x, data, held, within / 2, peaks)
+    if len(starts) > _FEW_STARTS:
+        # Most lead straight back, which a few cheap steps show.
+        quick = minimise(likelihood, data, starts, held, False, 0.1 * DEEPER, _STEPS_BACK)
+        is_back = quick.converged & (np.abs(quick.nll - minimum.nll) < DEEPER)
+        starts = starts[~is_back | _is_apart(minimum, quick.x, minimum.x)]
     found = minimise(likelihood, data, starts, held)
     rows = np.flatnonzero(found.converged & (2 * (found.nll - minimum.nll) < within))
     kept: list[int] = []
     for row in rows[np.argsort(found.nll[rows])].tolist():
-        # Two fits that reached one minimum agree to a small part of an error in every parameter.
-        spread = minimum.inverse_hessian
-        reach = np.where(spread.degenerate | (spread.errors == 0), np.inf, 0.1 * spread.errors)
-        if all((np.abs(found.x[row] - x) > reach).any() for x in (minimum.x, *found.x[kept])):
+        if _is_apart(minimum, np.vstack([minimum.x, found.x[kept]]), found.x[row]).all():
             kept.append(row)
     return found.take(np.array(kept, dtype=np.intp))
+
+
+def _is_apart(minimum: Minimum, points: Array, x: Array) -> Mask:
+    """Two fits that reached one minimum agree to a small part of an error in every parameter."""
+    spread = minimum.inverse_hessian
+    reach = np.where(spread.degenerate | (spread.errors == 0), np.inf, 0.1 * spread.errors)
+    return np.asarray((np.abs(points - x) > reach).any(axis=1))
 
 
 def members_minima(minimum: Minimum) -> list[Minimum]:

@@ -14,7 +14,7 @@ from hepstat_cli.numerics.arrays import Array, Index
 _DISTANCES = 0.5 * 1.5 ** np.arange(42)
 # A finite range is also tried in even steps, for formulas that oscillate.
 _EVEN_STEPS = 64
-_MOST_DIPS, _SCATTERED = 8, 24
+_MOST_DIPS, _SCATTERED, _MOST_PULL = 8, 24, 4
 # Batches are sized for derivatives, which take far more room than values.
 _NUMBERS = 16 * BATCH_NUMBERS
 
@@ -40,7 +40,7 @@ def moved_along_formulas(likelihood: Likelihood, x: Array, data: Data, indices: 
         dips = np.flatnonzero((nll < np.minimum(beside[:-2], beside[2:]) - 1e-6) & (values != x[index]))
         starts.append(points[dips[np.argsort(nll[dips])][:_MOST_DIPS]])
     if len(indices) > 1:
-        starts.append(_scattered(likelihood, x, indices))
+        starts.append(_scattered(likelihood, x, data, indices))
     return np.concatenate(starts)
 
 
@@ -52,12 +52,16 @@ def _along(likelihood: Likelihood, terms: list[tuple[Term, TermData]], points: A
     return np.concatenate([line.nll(each, line.observed) for each in parts])
 
 
-def _scattered(likelihood: Likelihood, x: Array, indices: Index) -> Array:
+def _scattered(likelihood: Likelihood, x: Array, data: Data, indices: Index) -> Array:
     """Copies of `x` with all these parameters moved at once, for minima that lie along none of them."""
     parameters = likelihood.parameters
     shares = scattered(_SCATTERED, len(indices))
     reach = 2 * np.maximum(np.maximum(np.abs(x), np.abs(parameters.start)), 0.5)
-    lower, upper = np.maximum(parameters.lower, -reach)[indices], np.minimum(parameters.upper, reach)[indices]
+    # Far from its constraint, a parameter would only be pulled back, step by step.
+    centres, widths = likelihood.constraints.priors(data.aux, len(x))
+    least = np.fmax(np.minimum(centres, x) - _MOST_PULL * widths, -reach)
+    most = np.fmin(np.maximum(centres, x) + _MOST_PULL * widths, reach)
+    lower, upper = np.maximum(parameters.lower, least)[indices], np.minimum(parameters.upper, most)[indices]
     starts = np.tile(x, (_SCATTERED, 1))
     starts[:, indices] = lower + shares * (upper - lower)
     return starts

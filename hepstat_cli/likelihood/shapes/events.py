@@ -121,6 +121,9 @@ class EventTerm(ShapeTerm):
 
     @through_rate_products
     def add_derivatives(self, total: Derivatives, x: Array, data: TermData, fixed: Mask, exact: bool) -> None:
+        # A constraint stored as one event has no score at its mode, so Gauss–Newton would not feel it.
+        is_constraint = not exact and self.cells == 1 and not self.is_extended
+        exact |= is_constraint
         at, columns = _Intensity(self, self.scope(x, fixed, 1 + exact)), self.columns(fixed)
         excess, edge = at.excess(data), at.edge(data)
         nll = excess.value[:, 0] + np.zeros(len(x))
@@ -141,6 +144,9 @@ class EventTerm(ShapeTerm):
             hessian += _gram(scores, bend)
             if exact:
                 hessian -= mixture.curvature(columns, ratio)
+        if is_constraint:
+            values, vectors = np.linalg.eigh(np.nan_to_num(hessian, posinf=0, neginf=0))
+            hessian = (vectors * np.abs(values)[:, None]) @ vectors.mT
         if edge is not None:
             hessian += edge.add_to(total, columns)
         total.nll += nll

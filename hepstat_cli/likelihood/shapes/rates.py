@@ -91,7 +91,9 @@ class RateProducts:
     `derived` has all other quantities.
     """
 
-    def __init__(self, products: dict[str, RateProduct], others: list[str], derived: dict[str, Formula]) -> None:
+    def __init__(
+        self, products: dict[str, RateProduct], others: list[str], derived: dict[str, Formula]
+    ) -> None:
         self.products, self.others, self.derived = products, others, derived
         self.names = list(dict.fromkeys(name for each in products.values() for name in each.names))
         place = {name: column for column, name in enumerate(self.names)}

@@ -17,7 +17,13 @@ from hepstat_cli.likelihood.shapes.nodes import make_node
 from hepstat_cli.likelihood.shapes.nodes.base import ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Windows
 from hepstat_cli.likelihood.shapes.rates import RateProduct, RateProducts
-from hepstat_cli.likelihood.structure import CONSTANT, ChannelStructure, FormulaPowers, Powers, SampleStructure
+from hepstat_cli.likelihood.structure import (
+    CONSTANT,
+    ChannelStructure,
+    FormulaPowers,
+    Powers,
+    SampleStructure,
+)
 from hepstat_cli.likelihood.term import Derivatives, Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.dual import Dual, value_of
@@ -43,7 +49,9 @@ class Namespace(Struct, frozen=True):
     def names_behind(self, formulas: Iterable[Formula]) -> set[str]:
         """The parameters that some formulas depend on."""
         # The formulas of a conditional shape name observables too.
-        return {name for each in formulas for name in parameters_in(each, self.derived) if name in self.numbers}
+        return {
+            name for each in formulas for name in parameters_in(each, self.derived) if name in self.numbers
+        }
 
     def behind(self, formulas: Iterable[Formula]) -> Index:
         """Their numbers, rising."""
