@@ -114,4 +114,7 @@ def _matching_one(pattern: str, names: Collection[str]) -> list[str]:
             spelt = {name for name in names if wanted in (case(name), case(family_of(name)))}
             if found := [name for name in names if name in spelt or fnmatchcase(case(globbed(name)), wanted)]:
                 return found
-    return []
+    # In NAME[*], the brackets are those of the bins' names, and no set of characters.
+    family, bracket, index = pattern.rpartition("[")
+    literal = f"{family}[[]{index}"
+    return [name for name in names if fnmatchcase(name, literal)] if bracket and index.endswith("]") else []

@@ -65,6 +65,21 @@ def test_a_regularised_model_is_not_compared(hepstat):
     assert "regularisation" in hepstat.refusal("compare", "smooth.json", "free.json", status=2)
 
 
+def test_a_glob_in_the_brackets_of_bins(hepstat):
+    table = hepstat.write("t.csv", "data,a,b\n100,90,9\n120,9,90\n")
+    assert hepstat("fit", table, "--response", "a,b", "--poi", "mu[*]")["fit"]["pois"]["names"] == [
+        "mu[0]",
+        "mu[1]",
+    ]
+
+
+def test_an_unfolding_is_written_for_pyhf(hepstat):
+    table = hepstat.write("t.csv", "data,a,b\n99,90,9\n189,9,90\n")
+    hepstat.run("model", table, "--response", "a,b", "--to", "pyhf", "-o", "workspace.json")
+    found = [each["value"] for each in hepstat("fit", "workspace.json")["fit"]["parameters"].values()]
+    assert found == pytest.approx(np.linalg.solve([[90, 9], [9, 90]], [99, 189]), rel=1e-4)
+
+
 def test_a_file_of_options_is_not_overwritten(hepstat):
     words = hepstat.write("words", "-n 5 -b 3")
     assert "would be lost" in hepstat.refusal("limit", f"@{words}", "-o", words, status=2)

@@ -103,7 +103,11 @@ def _plain_settings(workspace: Workspace) -> list[Settings]:
         if settings != Settings(name):
             written.append(settings)
     # A background-only model keeps the settings of the signal that a patch will add.
-    absent = [each for each in workspace.config.parameters if family_of(each.name) not in members]
+    absent = [
+        each
+        for each in workspace.config.parameters
+        if members.keys().isdisjoint((each.name, family_of(each.name)))
+    ]
     return written + list(map(_for_later, absent))
 
 

@@ -48,5 +48,6 @@ def yaml_documents(
                 count += anchors[event.anchor][1]
     except yaml.YAMLError as error:
         problem = getattr(error, "problem", "a control character")
+        problem += ", such as a tab or a backquote" * problem.endswith("cannot start any token")
         raise fault(f"not valid YAML ({problem})", getattr(error, "problem_mark", None)) from None
     return items

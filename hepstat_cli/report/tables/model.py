@@ -50,7 +50,7 @@ def _yields(likelihood: Likelihood, spec: ModelSpec) -> Table:
         shown = own.name + " (masked)" * bool(own.masked) + " (blinded)" * bool(own.blinded)
         rows += [[shown, name, len(each.data), total] for name, total in totals]
     columns, most = ["Channel", "Sample", "Bins", "Events"], 2 * _ROWS_ON_A_TERMINAL
-    notes = () if likelihood.has_data else ("There are no data, so results will be expected ones.",)
+    notes = () if likelihood.has_data else (f"Results will be expected ones: {likelihood.why_no_data}.",)
     return Table("Yields before the fit", columns, rows, rules[1:], notes, keys=2, brief=most, name="yields")
 
 
