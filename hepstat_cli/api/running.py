@@ -16,7 +16,7 @@ from hepstat_cli.errors import SOME_POINTS_FAILED, NoResultError
 from hepstat_cli.journal import Caveat, Journal, keeping
 from hepstat_cli.readers.files import without_secrets
 from hepstat_cli.spec.grid import SignalGrid
-from hepstat_cli.syntax.quantities import starts_as_number
+from hepstat_cli.syntax.quantities import NUMBER, starts_as_number
 
 
 def execute(
@@ -41,15 +41,28 @@ def execute(
     document = stamped(product.document, arguments, notes)
     if options.keys() & {"asimov", "blind", "blind_above"}:
         document = replace(document, provenance=tuple(map(blinded, document.provenance)))
-    failed = [point.name for point in document.points if name.replace("-", "_") in point.failed]
+    key = name.replace("-", "_")
+    failed = {point.name: point.failed[key] for point in document.points if key in point.failed}
     if failed and document.model and isinstance(grid := document.spec, SignalGrid) and grid.of_cuts:
         # A scan of a cut is meant to reach those that leave too few events.
         unjudged = {point.name for point in grid.points if point.fault}
-        failed = [each for each in failed if each not in unjudged]
+        failed = {each: reason for each, reason in failed.items() if each not in unjudged}
     if failed:
-        fault = f"{len(failed)} of {len(document.points)} points failed, first {failed[0]}; see 'failed'"
+        fault = f"{len(failed)} of {len(document.points)} points failed{_why(failed)}"
         product = replace(product, status=SOME_POINTS_FAILED, fault=fault)
     return replace(product, document=document), notes.caveats
+
+
+def _why(failed: dict[str, str]) -> str:
+    """The commonest reason, given each point's. Two that differ only in the point or in numbers are one."""
+    alike: dict[str, list[str]] = {}
+    for point, reason in failed.items():
+        alike.setdefault(re.sub(NUMBER, "", reason.replace(point, "")), []).append(point)
+    first, *others = max(alike.values(), key=len)
+    if len(alike) > 1:
+        commonest = f"{len(others) + 1} as at {first}: {failed[first]}"
+        return f", for {len(alike)} reasons that 'failed' lists; {commonest}"
+    return f", {'all as ' * bool(others)}at {first}: {failed[first]}"
 
 
 def stamped(document: Document, arguments: list[str], notes: Journal) -> Document:

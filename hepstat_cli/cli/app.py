@@ -5,18 +5,20 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 
 from hepstat_cli import __version__
 from hepstat_cli.api.delivery import deliver
-from hepstat_cli.api.registry import load
+from hepstat_cli.api.registry import COMMANDS, load
 from hepstat_cli.api.running import execute, printable
 from hepstat_cli.api.writing import CONSOLE, Console
-from hepstat_cli.cli import SHELLS
+from hepstat_cli.cli import HELP_FLAGS, SHELLS
 from hepstat_cli.errors import HepstatError, NoResultError, UsageError, listed
 
 
 def run(arguments: list[str]) -> int:
     """Do what the arguments ask, and return the exit status."""
+    typed = arguments
     try:
         files: list[tuple[str, str]] = []
         if any(word.startswith("@") for word in arguments):
@@ -31,8 +33,11 @@ def run(arguments: list[str]) -> int:
         _to_stdout(f"{_about(arguments)}\n".encode())
         return 0
     except HepstatError as error:
-        say(str(error))
-        return error.status
+        from hepstat_cli.cli.guessing.advice import explained
+
+        explanation = explained(error, typed)
+        say(str(explanation))
+        return explanation.status
     except MemoryError:
         say("the job needs more memory than this machine has")
         return NoResultError.status
@@ -43,7 +48,12 @@ def _run_command(arguments: list[str], files: list[tuple[str, str]]) -> int:
 
     name, *words = arguments
     if (read := read_arguments(name, load(name).options, words)) is None:
-        _to_stdout(f"{_help(name)}\n".encode())
+        after = (
+            word
+            for flag, word in pairwise(words)
+            if flag in HELP_FLAGS and word.replace("-", "").isalnum() and word[0] != "-"
+        )
+        _to_stdout(f"{_help(name, next(after, ''))}\n".encode())
         return 0
     inputs, options = read
     with attended():
@@ -63,8 +73,12 @@ def _about(arguments: list[str]) -> str:
     match [*arguments[0].split("=", 1), *arguments[1:]]:
         case ["-h" | "--help" | "help"]:
             return _help()
-        case ["-h" | "--help" | "help", name] if not name.startswith("-"):
+        case ["-h" | "--help" | "help", name] if name in COMMANDS:
             return _help(name)
+        case ["-h" | "--help" | "help", topic] if not topic.startswith("-"):
+            return _help_on(topic)
+        case ["-h" | "--help" | "help", name, topic] if name in COMMANDS:
+            return _help(name, topic)
         case ["--version"]:
             return f"hepstat {__version__}"
         case ["--completion", shell] if shell in SHELLS:
@@ -76,14 +90,29 @@ def _about(arguments: list[str]) -> str:
         case ["--version", *_]:
             raise UsageError("--version takes nothing after it")
         case ["-h" | "--help" | "help", *_]:
-            raise UsageError("the help takes one command, and nothing after it")
+            raise UsageError("the help takes a command, a topic, or both")
     raise UsageError("name a command before its options", "see hepstat --help", arguments[0])
 
 
-def _help(name: str | None = None) -> str:
-    from hepstat_cli.cli.manual.pages import command_page, help_text, overview
+def _help(name: str | None = None, topic: str = "") -> str:
+    from hepstat_cli.cli.manual.help import brief_help, topic_help, whole_help
+    from hepstat_cli.cli.manual.pages import command_page, overview
 
-    return help_text(overview() if name is None else command_page(name))
+    if name is None:
+        return whole_help(overview())
+    return topic_help(command_page(name), topic) if topic else brief_help(command_page(name))
+
+
+def _help_on(word: str) -> str:
+    """For a word that is no command: the one that it stands for, or the first that has such a topic."""
+    from hepstat_cli.cli.guessing.rewriting import command_for
+
+    if meant := command_for(word, roughly=False):
+        return _help(meant[0])
+    for name in COMMANDS:
+        with suppress(UsageError):
+            return f"In hepstat {name}:\n\n{_help(name, word)}"
+    return _help(word)
 
 
 def say(message: str) -> None:

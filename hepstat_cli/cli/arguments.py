@@ -28,7 +28,7 @@ def read_arguments(name: str, group: type, words: list[str]) -> tuple[list[str],
     try:
         inputs, switches = parse_with_typer([each for each in declared if each.kind is bool], rest)
     except UsageError:
-        # Knowing every option, typer can suggest the nearest one, or say that a value is missing.
+        # Knowing every option, typer can say that a value is missing.
         parse_with_typer(declared, rest)
         raise
     if switches.pop("help"):

@@ -10,7 +10,8 @@ from hepstat_cli.api.options.declare import declarations
 from hepstat_cli.api.registry import COMMANDS, load
 from hepstat_cli.cli.manual.completion import completion_script
 from hepstat_cli.cli.manual.examples import EXAMPLES
-from hepstat_cli.cli.manual.pages import command_page, help_text
+from hepstat_cli.cli.manual.help import brief_help, whole_help
+from hepstat_cli.cli.manual.pages import command_page
 
 
 def needs(program):
@@ -20,13 +21,38 @@ def needs(program):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_every_option_and_example(name):
     examples = EXAMPLES[name]
-    text = help_text(command_page(name))
+    text = whole_help(command_page(name))
     flags = [flag for each in declarations(load(name).options).values() for flag in each.flags]
     assert all(re.search(rf"^  (-\S+, )*{flag}\b", text, re.MULTILINE) for flag in flags)
     commands = [line for line in examples.splitlines() if line.startswith("  ")]
     assert any(f"hepstat {name}" in line for line in commands)
     assert all(line in text for line in commands)
     assert max(map(len, text.partition("\nExamples:")[0].splitlines())) < 80
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_help_fits_80_lines_with_a_commands_own_options_and_its_examples(name):
+    page = command_page(name)
+    text = brief_help(page)
+    assert len(text.splitlines()) <= 80
+    assert max(map(len, text.partition("\nExamples:")[0].splitlines())) < 80
+    assert all(line in text for _, lines in page.examples for line in lines)
+    words = " ".join(text.split())
+    for title, entries in page.sections.items():
+        assert title in words or title == "Help"
+        if title not in (*page.shared, "Help"):
+            assert all(f" {entry.flags[0]}" in words for entry in entries if entry.flags)
+
+
+def test_shared_options_are_shown_on_request(hepstat):
+    assert "--signal-shape" not in hepstat.text("limit", "--help")
+    assert "--signal-shape" in hepstat.text("limit", "--help", "all")
+    for words in (["limit", "--help", "datacards"], ["help", "limit", "Datacard"], ["help", "datacards"]):
+        assert "--poi-map" in (text := hepstat.text(*words))
+        assert "--signal-shape" not in text
+    assert "--unmask" in hepstat.text("limit", "-h", "unmask")
+    assert hepstat.text("help", "fc") == hepstat.text("belt", "-h", "-n", 3)
+    assert "--help all" in hepstat.refusal("limit", "--help", "zebra", status=2)
 
 
 def test_help_shows_choices_and_what_may_be_repeated():
@@ -47,8 +73,8 @@ def test_the_overview_names_every_command(hepstat):
 
 
 def test_what_is_not_a_command(hepstat):
-    assert "did you mean limit?" in hepstat.refusal("limt", status=2)
-    assert "name a command" in hepstat.refusal("-n", "3", "limit", status=2)
+    assert "did you mean: hepstat limit" in hepstat.refusal("limt", status=2)
+    assert "name a command" in hepstat.refusal("-n", "3", status=2)
     assert "bash, zsh, fish" in hepstat.refusal("--completion", "csh", status=2)
     bare = hepstat.run()
     assert (bare.returncode, bare.stdout) == (2, "")

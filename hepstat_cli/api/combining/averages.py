@@ -14,6 +14,7 @@ from hepstat_cli.api.combining.inputs import (
     MatrixOptions,
     correlation_number,
     named_file,
+    split_correlation,
 )
 from hepstat_cli.api.inputs.source import document_in
 from hepstat_cli.api.options.access import parsed, parsed_by_name, texts
@@ -36,7 +37,7 @@ MOST_SCAN_POINTS = 1001
 def averaged(inputs: list[LabelledInput], options: CombineOptions) -> Document:
     """The document of an average."""
     measurements, history = read_inputs(inputs, options, may_be_bare=bool(options["covariance"]))
-    stated = list(parsed_by_name(options, "correlation", split_optional_value).items())
+    stated = list(parsed_by_name(options, "correlation", split_correlation).items())
     measurements = with_matrices(with_correlations(measurements, stated), options)
     names, error_model = [source.name for source in measurements.sources], options["error_model"]
     scans = parsed_by_name(options, "scan_correlation", lambda text: (text.split("=")[0], _scan(text, names)))
@@ -100,16 +101,19 @@ def with_correlations(measurements: Measurements, pairs: list[tuple[str, str | N
     """A source's own name wins over a glob, and a later glob over an earlier one.
 
     A glob passes over the sources that are uncorrelated by their names, unless it matches nothing else.
+    So does a number without a source, which everything else wins over.
     """
     sources = {source.name: source for source in measurements.sources}
     independent = {name for name, source in sources.items() if source.correlation is not None}
-    for pattern, value in sorted(pairs, key=lambda pair: not _is_glob(pair[0])):
+    for pattern, value in sorted(pairs, key=lambda pair: (bool(pair[0]), not _is_glob(pair[0]))):
         with in_option("correlation"):
             if value == "":
                 raise UsageError(f"{pattern}= is not of the form SOURCE=RHO or SOURCE=FILE")
-            if value is None and correlation_number(pattern) is not None:
-                raise UsageError(f"name the source, as in SOURCE={pattern} or '*={pattern}'")
-            names = require_matching(pattern, sources, "source", "the input")
+            names = (
+                require_matching(pattern, sources, "source", "the input")
+                if pattern
+                else _shared(measurements)
+            )
             if _is_glob(pattern):
                 names = [name for name in names if name not in independent] or names * (pattern != "*")
             if not names:
@@ -119,6 +123,20 @@ def with_correlations(measurements: Measurements, pairs: list[tuple[str, str | N
         for name in names:
             sources[name] = with_correlation(sources[name], matrix, value if rho is None else "")
     return replace(measurements, sources=list(sources.values()))
+
+
+def _shared(measurements: Measurements) -> list[str]:
+    """The sources that a correlation is meant for, if it names none."""
+    shared = [each for each in measurements.sources if each.present.sum() > 1]
+    if not shared:
+        raise UsageError("no two inputs have an error of the same name", "name them alike, as in 10+-1(lumi)")
+    names = [each.name for each in shared if each.correlation is None]
+    if not names and len(shared) > 1:
+        raise UsageError(f"name one of {listed(each.name for each in shared)}, as in SOURCE=RHO")
+    names = names or [shared[0].name]
+    if others := [each.name for each in measurements.sources if each.name not in names]:
+        journal.remark(f"the correlation without a name is that of {listed(names)}, not of {listed(others)}")
+    return names
 
 
 def with_correlated_inputs(measurements: Measurements, pairs: list[tuple[str, str | None]]) -> Measurements:

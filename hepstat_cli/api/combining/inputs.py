@@ -54,7 +54,7 @@ class JointOptions(TypedDict, total=False):
 class CombineOptions(AverageOptions, JointOptions, OutputOptions, ReadingOptions, total=False):
     correlation: Annotated[
         Texts,
-        Option("Correlate a source or glob; SOURCE alone is 1.", "SOURCE=RHO|FILE", alias="correlate"),
+        Option("Correlate a source or glob; SOURCE alone is 1.", "[SOURCE=]RHO|FILE", alias="correlate"),
     ]
 
 
@@ -91,6 +91,14 @@ def named_file(text: str) -> tuple[str, str]:
     """[NAME=]FILE as its two parts. A file's own name may hold an equals sign."""
     name, file = split_optional_value(text)
     return (name, file) if name and file is not None and not _is_file(text) else ("", text)
+
+
+def split_correlation(text: str) -> tuple[str, str | None]:
+    """SOURCE[=VALUE], or a number alone, whose source is then empty."""
+    pattern, value = split_optional_value(text)
+    if not pattern:
+        raise UsageError(f"{text!r} is not of the form RHO, SOURCE=RHO or SOURCE=FILE")
+    return ("", pattern) if value is None and to_fraction(pattern) is not None else (pattern, value)
 
 
 def correlation_number(text: str) -> float | None:

@@ -5,7 +5,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from hepstat_cli import journal
-from hepstat_cli.api.combining.inputs import CombineOptions, LabelledInput, correlation_number
+from hepstat_cli.api.combining.inputs import (
+    CombineOptions,
+    LabelledInput,
+    correlation_number,
+    split_correlation,
+)
 from hepstat_cli.api.inputs import options as reading
 from hepstat_cli.api.inputs.many import read_each
 from hepstat_cli.api.inputs.parameters import with_parameters, with_signals
@@ -24,7 +29,7 @@ from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.joint import parts_of
 from hepstat_cli.spec.model import ModelSpec
 from hepstat_cli.spec.regions import awaits_data, channels_of
-from hepstat_cli.syntax.assignments import split_assignment, split_optional_value
+from hepstat_cli.syntax.assignments import split_assignment
 from hepstat_cli.syntax.quantities import parse_number
 
 # The groups of reading options that each kind of input takes. Other kinds hold histograms or events.
@@ -145,10 +150,10 @@ def _plan(options: CombineOptions) -> JoinRules:
 
 
 def _correlation(text: str) -> tuple[str, float]:
-    pattern, value = split_optional_value(text)
+    pattern, value = split_correlation(text)
     if (rho := correlation_number("1" if value is None else value)) is None:
         raise UsageError(f"between models it is a number, not {value!r}", place=pattern)
-    return pattern, rho
+    return pattern or "*", rho
 
 
 def _renaming(text: str) -> tuple[str, str]:

@@ -8,7 +8,13 @@ from hepstat_cli.api.inputs.source import has_typed_trials, read_model, refuse_m
 from hepstat_cli.api.inputs.trials import typed_trials
 from hepstat_cli.api.jobs import EvaluationOptions, evaluate, workers
 from hepstat_cli.api.options.access import given, parsed_each, refuse
-from hepstat_cli.api.options.declare import NumberLists, Option, between, probability, section
+from hepstat_cli.api.options.declare import (
+    NumberLists,
+    Option,
+    between,
+    confidence_level,
+    section,
+)
 from hepstat_cli.api.options.grids import in_order, named_grid
 from hepstat_cli.api.options.sampling import PrecisionOptions, ToyOptions, toy_plan
 from hepstat_cli.api.points.options import PointOptions
@@ -31,7 +37,7 @@ _OF_ONE_COUNT = ("data", "trials", "cl", "ordering", OutputOptions)
 
 @section("The construction")
 class BeltMethodOptions(ToyOptions, total=False):
-    cl: Annotated[float, Option("The confidence level.", "LEVEL", 0.9, probability)]
+    cl: Annotated[float, confidence_level(0.9)]
     ordering: Annotated[Ordering, Option("Feldman-Cousins, equal tails, or one-sided.", default="unified")]
     raw_upper: Annotated[bool, Option("Let a Poisson upper end rise with background, unlike published ones.")]
 

@@ -13,6 +13,7 @@ from hepstat_cli.api.options.sampling import ToyCountOptions, seed_of
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document
 from hepstat_cli.errors import UsageError, option
+from hepstat_cli.syntax.quantities import parse_probability
 
 
 @section("Method")
@@ -23,7 +24,13 @@ class CompareOptions(ToyCountOptions, JobOptions, total=False):
     ]
     prior_odds: Annotated[float, Option("Of the first model to the second.", "RATIO", 1.0, positive)]
     size: Annotated[
-        float | None, Option("Give the power at this test size. Default: 0.05.", "ALPHA", check=probability)
+        float | None,
+        Option(
+            "Give the power at this test size. Default: 0.05.",
+            "ALPHA",
+            check=probability,
+            parse=parse_probability,
+        ),
     ]
 
 

@@ -9,7 +9,7 @@ from hepstat_cli.api.commands.belt import BeltMethodOptions, belt_task, belt_tes
 from hepstat_cli.api.commands.limit import LimitMethodOptions, limit_task
 from hepstat_cli.api.commands.profile import ProfileMethodOptions, profile_method
 from hepstat_cli.api.options.access import from_keywords, from_texts, values_by_keyword
-from hepstat_cli.api.options.declare import Option, declarations, probability
+from hepstat_cli.api.options.declare import confidence_level, declarations
 from hepstat_cli.api.options.sampling import toy_plan
 from hepstat_cli.errors import UsageError, listed, option
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class IntervalOptions(TypedDict, total=False):
-    cl: Annotated[float | None, Option("The confidence level. Default: 1σ.", check=probability)]
+    cl: Annotated[float | None, confidence_level()]
 
 
 class ProfileIntervalOptions(IntervalOptions, ProfileMethodOptions):

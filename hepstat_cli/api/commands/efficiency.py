@@ -5,7 +5,7 @@ from typing import Annotated
 from hepstat_cli.api.inputs.options import TrialOptions
 from hepstat_cli.api.inputs.source import has_typed_trials, opened
 from hepstat_cli.api.inputs.trials import read_binned_trials, typed_trials
-from hepstat_cli.api.options.declare import Option, probability
+from hepstat_cli.api.options.declare import Option, confidence_level
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.api.writing import OutputOptions
 from hepstat_cli.document import Document
@@ -21,7 +21,7 @@ class EfficiencyOptions(TrialOptions, OutputOptions, total=False):
     method: Annotated[
         BinomialMethod, Option("The interval; flat and jeffreys are priors.", default="clopper-pearson")
     ]
-    cl: Annotated[float | None, Option("The confidence level. Default: 1σ.", "LEVEL", check=probability)]
+    cl: Annotated[float | None, confidence_level()]
 
 
 def run(inputs: Inputs, options: EfficiencyOptions) -> Document:

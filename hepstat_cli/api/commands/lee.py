@@ -15,7 +15,7 @@ from hepstat_cli.document import Document
 from hepstat_cli.errors import UsageError, option
 from hepstat_cli.numerics.tails import z_from_log_p
 from hepstat_cli.syntax.assignments import split_assignment
-from hepstat_cli.syntax.quantities import parse_number, parse_quantity
+from hepstat_cli.syntax.quantities import parse_number, parse_probability, parse_quantity, parse_sigmas
 from hepstat_cli.syntax.ranges import parse_range
 
 if TYPE_CHECKING:
@@ -35,14 +35,21 @@ class LeeMethodOptions(ToyCountOptions, ParallelOptions, total=False):
         Literal["field", "upcrossings", "toys", "bumphunter"] | None,
         Option("Default: field; toys at low counts, or with `toys`."),
     ]
-    level: Annotated[float | None, Option("Count upcrossings at this many σ.", "Z", check=_level_complaint)]
+    level: Annotated[
+        float | None,
+        Option("Count upcrossings at this many σ.", "Z", check=_level_complaint, parse=parse_sigmas),
+    ]
     widths: Annotated[NumberRange, Option("BumpHunter's windows, in bins. Default: 1 to half.", "FROM:TO")]
 
 
 @section("From numbers alone")
 class NumberOptions(TypedDict, total=False):
-    local_z: Annotated[float | None, Option("The local significance.", "Z", check=between(-8, 1000))]
-    local_p: Annotated[float | None, Option("Or the local p-value.", "P", check=_local_p_complaint)]
+    local_z: Annotated[
+        float | None, Option("The local significance.", "Z", check=between(-8, 1000), parse=parse_sigmas)
+    ]
+    local_p: Annotated[
+        float | None, Option("Or the local p-value.", "P", check=_local_p_complaint, parse=parse_probability)
+    ]
     upcrossings: Annotated[Text, Option("Their mean number at `level`, such as 9 or 9+-3.", "N")]
     euler: Annotated[Texts, Option("In 2D, the mean Euler characteristic at a level; give two.", "Z=N")]
     regions: Annotated[float | None, Option("Independent regions searched.", "N", check=between(1, 1e300))]

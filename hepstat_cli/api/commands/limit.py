@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 from hepstat_cli.api.inputs.source import read_model
 from hepstat_cli.api.jobs import EvaluationOptions, MinimizerOptions, evaluate
 from hepstat_cli.api.options.access import only_with, parsed_each, refuse
-from hepstat_cli.api.options.declare import NumberRanges, Option, positive, probability, section
+from hepstat_cli.api.options.declare import (
+    NumberRanges,
+    Option,
+    confidence_level,
+    positive,
+    section,
+)
 from hepstat_cli.api.options.sampling import ToyOptions, chosen_method, toy_plan
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document
@@ -77,7 +83,7 @@ def parse_prior(text: str) -> Prior:
 
 @section("The limit")
 class LimitMethodOptions(MinimizerOptions, ToyOptions, PriorOptions, total=False):
-    cl: Annotated[float, Option("The confidence level.", "LEVEL", 0.95, probability)]
+    cl: Annotated[float, confidence_level(0.95)]
     method: Annotated[
         Literal["auto", "asymptotic", "exact", "toys", "bayes"],
         Option("How the limit is computed.", default="auto"),

@@ -17,7 +17,7 @@ from hepstat_cli.inference.testing.method import ProfileMethod
 from hepstat_cli.likelihood.compile import parameters_of
 from hepstat_cli.spec.regions import awaits_data
 from hepstat_cli.syntax.names import matching
-from hepstat_cli.syntax.quantities import parse_number
+from hepstat_cli.syntax.quantities import parse_level
 
 
 class ProfileMethodOptions(ToyOptions, total=False):
@@ -32,7 +32,7 @@ class ProfileOptions(MinimizerOptions, JobOptions, ProfileMethodOptions, total=F
         NumberLists,
         Option("For each `poi` in turn; or a list, or COUNT alone. Default: near the fit.", "FROM:TO:COUNT"),
     ]
-    cl: Annotated[Texts, Option("A confidence level. Default: 1σ and 2σ.", "LEVEL")]
+    cl: Annotated[Texts, Option("A level, as in 0.9, 90% or 2sigma. Default: 1σ and 2σ.", "LEVEL")]
 
 
 def run(inputs: Inputs, options: ProfileOptions) -> Document:
@@ -45,7 +45,7 @@ def run(inputs: Inputs, options: ProfileOptions) -> Document:
     from hepstat_cli.inference.fit.profile import ONE_AND_TWO_SIGMA, profile_model
 
     patterns, grids = texts(options, "poi"), parsed_each(options, "grid", named_grid)
-    levels = parsed_each(options, "cl", parse_number) or ONE_AND_TWO_SIGMA
+    levels = parsed_each(options, "cl", parse_level) or ONE_AND_TWO_SIGMA
     for complaint in filter(None, map(probability, levels)):
         raise UsageError(f"{option('cl')} {complaint}")
     method, toys = profile_method(options), toy_plan(options)

@@ -2,21 +2,23 @@
 
 from typing import Annotated
 
-from hepstat_cli.api.combining.inputs import MatrixOptions, open_inputs
+from hepstat_cli.api.combining.inputs import MatrixOptions, open_inputs, split_correlation
 from hepstat_cli.api.options.access import parsed_by_name
 from hepstat_cli.api.options.declare import Option, Texts
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.api.writing import OutputOptions
 from hepstat_cli.document import Document
 from hepstat_cli.errors import UsageError, option
-from hepstat_cli.syntax.assignments import split_list, split_optional_value
+from hepstat_cli.syntax.assignments import split_list
 
 
 class PropagateOptions(MatrixOptions, OutputOptions, total=False):
     derive: Annotated[Texts, Option("A formula of the inputs, or of earlier formulas.", "NAME=FORMULA")]
     correlation: Annotated[
         Texts,
-        Option("Correlate a source or glob, or inputs as in a,b=0.5.", "SOURCE=RHO|FILE", alias="correlate"),
+        Option(
+            "Correlate a source or glob, or inputs as in a,b=0.5.", "[SOURCE=]RHO|FILE", alias="correlate"
+        ),
     ]
     ignore: Annotated[Texts, Option("Leave out columns of a table; takes globs.", "NAME")]
 
@@ -41,7 +43,7 @@ def run(inputs: Inputs, options: PropagateOptions) -> Document:
         if not each.file and "=" not in each.argument:
             raise UsageError(f"{each.argument} has no name", f"write it as in a={each.argument}")
     measurements, history = averages.read_inputs(labelled, options, may_be_bare=True)
-    stated = list(parsed_by_name(options, "correlation", split_optional_value).items())
+    stated = list(parsed_by_name(options, "correlation", split_correlation).items())
     names = set(measurements.names)
     of_inputs = [each for each in stated if len(names.intersection(split_list(each[0]))) > 1]
     measurements = averages.with_correlations(

@@ -12,12 +12,16 @@ from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document, Point
 from hepstat_cli.errors import UsageError, located, option
 from hepstat_cli.readers.files import open_input
+from hepstat_cli.syntax.quantities import parse_probability
 
 
 @section("The test")
 class SpuriousOptions(ScanOptions, JobOptions, total=False):
     template: Annotated[Text, Option("A histogram of the background alone. Required.", "FILE[:OBJECT]")]
-    threshold: Annotated[float, Option("The largest signal/error that passes.", "RATIO", 0.3, positive)]
+    threshold: Annotated[
+        float,
+        Option("The largest signal/error that passes.", "RATIO", 0.3, positive, parse=parse_probability),
+    ]
 
 
 def run(inputs: Inputs, options: SpuriousOptions) -> Document:

@@ -10,7 +10,10 @@ from hepstat_cli.syntax.assignments import split_list
 
 @declare.section("Data and samples")
 class DataOptions(TypedDict, total=False):
-    data: Annotated[Texts, Option("A count, a name, or FILE:OBJECT.", "WHAT", alias="n", holds_counts=True)]
+    data: Annotated[
+        Texts, Option("A count, a name, or FILE:OBJECT.", "WHAT", alias="n observed", holds_counts=True)
+    ]
+    observed: declare.Scalar | None
 
 
 @declare.section("Data and samples")

@@ -186,7 +186,9 @@ def _converted(declared: Declaration, texts: Sequence[str]) -> object:
             raise UsageError(f"{text!r} is not one of {listed(declared.choices, 40)}")
         if declared.kind is str:
             return text.lower() if declared.choices else text
-        number = parse_whole_number(text) if declared.kind is int else parse_number(text)
+        number = (declared.option.parse or (parse_whole_number if declared.kind is int else parse_number))(
+            text
+        )
     if complaint := check and check(number):
         raise UsageError(f"{option(declared.keyword)} {complaint}")
     return number
@@ -195,7 +197,7 @@ def _converted(declared: Declaration, texts: Sequence[str]) -> object:
 def _named(declared: dict[str, Declaration], name: str) -> Declaration:
     # A trailing underscore lets a Python keyword through, as in yield_.
     for each in declared.values():
-        if name.rstrip("_") in filter(None, (each.keyword.rstrip("_"), each.option.alias)):
+        if name.rstrip("_") in (each.keyword.rstrip("_"), *each.option.alias.split()):
             return each
     from difflib import get_close_matches
 

@@ -13,6 +13,8 @@ from typing import Annotated, Any, SupportsFloat, TypeVar, Union, get_args, get_
 
 from msgspec import Struct
 
+from hepstat_cli.syntax.quantities import parse_level
+
 G = TypeVar("G", bound=type)
 # Says what is wrong with a number, as in "must be positive", or gives "".
 Complaint = Callable[[float], str]
@@ -27,12 +29,14 @@ class Option(Struct, frozen=True):
     metavar: str = ""
     default: object = None
     check: Complaint | None = None
-    # A second name. One letter makes a short flag.
+    # Other names, with spaces between. One letter makes a short flag.
     alias: str = ""
     # A number here is an observed count, which Asimov data must hide from the provenance.
     holds_counts: bool = False
     # Writes a Python value for the provenance, where the command takes that value itself and not its text.
     spell: Callable[[Any], str] | None = None
+    # Reads a number that has other spellings too, such as 90%.
+    parse: Callable[[str], float] | None = None
 
 
 class Arity(Struct, frozen=True):
@@ -74,10 +78,12 @@ class Declaration(Struct, frozen=True):
 
     @property
     def flags(self) -> list[str]:
-        """The long flag, and that of the alias if there is one."""
-        alias = self.option.alias
-        name = "--" + self.keyword.rstrip("_").replace("_", "-")
-        return [name, "-" * min(len(alias), 2) + alias] if alias else [name]
+        """The long flag, and those of its aliases."""
+        names = (self.keyword.rstrip("_"), *self.option.alias.split())
+        return [
+            "-" * (2 if len(name) > 1 or not place else 1) + name.replace("_", "-")
+            for place, name in enumerate(names)
+        ]
 
     @property
     def default(self) -> object:
@@ -127,6 +133,12 @@ def _declaration(keyword: str, hint: Any) -> Declaration:
     return Declaration(keyword, option, str if choices else kind, choices, Arity())
 
 
+def confidence_level(default: float | None = None) -> Option:
+    """The option `cl`. Without a default, the command takes 1σ."""
+    text = "The confidence level, as in 0.9, 90% or 2sigma." + " Default: 1σ." * (default is None)
+    return Option(text, "LEVEL", default, probability, parse=parse_level)
+
+
 def between(low: float, high: float) -> Complaint:
     """A check that includes both ends."""
     return lambda value: "" if low <= value <= high else f"must lie between {low:,.10g} and {high:,.10g}"
@@ -144,7 +156,7 @@ def positive(value: float) -> str:
 
 def probability(value: float) -> str:
     """A check that excludes 0 and 1."""
-    advice = f"; write {value / 100:g} for {value:g}%" if 1 < value < 100 else ""
+    advice = f"; write {value / 100:g} for {value:g}%, or add the %" if 1 < value < 100 else ""
     if 0 < min(value, 1 - value) < _NEAREST_END:
         return f"cannot be nearer than {_NEAREST_END:g} to 0 or 1"
     return "" if 0 < value < 1 else f"must lie between 0 and 1{advice}"

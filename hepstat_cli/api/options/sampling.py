@@ -10,6 +10,7 @@ from hepstat_cli.errors import option
 from hepstat_cli.inference.ensemble.plan import DEFAULT_BETA, DEFAULT_PRECISION, Nuisances, ToyPlan
 from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.numerics.seeding import DEFAULT_SEED
+from hepstat_cli.syntax.quantities import parse_probability
 
 _seed_complaint = between(0, 2**63 - 1)
 
@@ -29,6 +30,7 @@ class PrecisionOptions(ToyCountOptions, total=False):
             f"absolute on a significance. Default: {DEFAULT_PRECISION}.",
             "ERROR",
             check=lambda x: "" if 1e-4 <= x <= 0.5 else "must lie between 0.0001 and 0.5; write 0.01 for 1%",
+            parse=parse_probability,
         ),
     ]
 
@@ -44,6 +46,7 @@ class ToyOptions(PrecisionOptions, total=False):
             f"Berger-Boos searches the 1 - P confidence region, and adds P. Default: {DEFAULT_BETA}.",
             "P",
             check=lambda p: "" if 0 < p < 0.5 else "must lie between 0 and 0.5",
+            parse=parse_probability,
         ),
     ]
 

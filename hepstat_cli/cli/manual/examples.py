@@ -45,6 +45,7 @@ The significance to expect:
 Conversions:
   hepstat significance --p-value 2.87e-7
   hepstat significance --chi2 73 --dof 40
+  hepstat significance --delta-chi2 11.8 --dof 2
 """,
     "belt": """\
 The Feldman-Cousins interval for 7 events over a known background of 3:
@@ -76,6 +77,9 @@ A Bayesian interval of one efficiency:
     "combine": """\
 Average three measurements:
   hepstat combine 10+-3.4 9+-1.2 14+-2.4
+
+Two with correlated errors:
+  hepstat combine '1.519(4)' '1.527(6)' --correlation 0.5
 
 Average a table whose luminosity error is common to all rows:
   printf 'name,value,stat,lumi\\na,10,1,2%%\\nb,11,1.5,2%%\\n' > xsec.csv

@@ -1,10 +1,7 @@
-"""What there is to say about each command, for roff and completion scripts, and as the text of its help."""
+"""What there is to say about each command, for its help, its man page and completion scripts."""
 
 import inspect
 import re
-import shutil
-import sys
-import textwrap
 
 from msgspec import Struct
 
@@ -20,8 +17,8 @@ Each command reads a model or measurements (ROOT, CSV, JSON, a HistFactory works
 numbers on the command line), adds its result to a JSON document, and passes that on to the next. On a
 terminal it shows a table instead. '@FILE' on a command line stands for the options in that file.
 
-'hepstat COMMAND --help' and 'man hepstat-COMMAND' describe a command; 'man hepstat-document' describes the
-JSON."""
+'hepstat COMMAND --help' and 'man hepstat-COMMAND' describe a command, and 'hepstat help WORD' the options
+on a topic such as shapes or datacards. 'man hepstat-document' describes the JSON."""
 
 _EXAMPLES = """\
 An upper limit from 7 events, over a background of 4 ± 1.2:
@@ -54,8 +51,6 @@ EXIT_STATUSES = {
     "5": "check found errors.",
     "6": "Some signal points failed; the document holds the rest.",
 }
-_WIDEST = 100
-_HELP_COLUMN = 26
 
 
 class HelpEntry(Struct, frozen=True):
@@ -77,6 +72,8 @@ class Page(Struct, frozen=True):
     description: list[str]
     sections: dict[str, list[HelpEntry]]
     examples: list[tuple[str, list[str]]]
+    # The titles of the sections that many commands have.
+    shared: tuple[str, ...] = ()
 
     @property
     def options(self) -> list[HelpEntry]:
@@ -87,7 +84,11 @@ class Page(Struct, frozen=True):
 # Longer lists of choices go into the description.
 _WIDEST_CHOICES = 50
 _METAVARS = {bool: "", int: "N", float: "X"}
-_HELP = HelpEntry(HELP_FLAGS, "", "Show this help and exit.")
+_HELP = HelpEntry(
+    HELP_FLAGS,
+    "",
+    "Show the help and exit. A word after it shows the options on that topic; 'all' shows all.",
+)
 
 
 def overview() -> Page:
@@ -95,7 +96,7 @@ def overview() -> Page:
     options = [
         HelpEntry(("--version",), "", "Show the version and exit."),
         HelpEntry(("--completion",), "SHELL", f"Write a completion script for {_either(SHELLS)}.", SHELLS),
-        _HELP,
+        HelpEntry(HELP_FLAGS, "", "Show this help and exit."),
     ]
     sections = {
         "Commands": [HelpEntry((), name, summary) for name, summary in COMMANDS.items()],
@@ -113,18 +114,29 @@ def command_page(name: str) -> Page:
     summary, *description = _paragraphs(_with_flags(inspect.getdoc(command.run) or ""))
     sections = {"Arguments": [HelpEntry((), inputs, inputs_help)], "Options": []}
     for declared in declarations(command.options).values():
-        sections.setdefault(declared.heading, []).append(_entry(declared))
+        sections.setdefault(declared.heading, []).append(help_entry(declared))
     # The shared sections follow a command's own, and the many ways to read a model come last.
     reading = (each.heading for each in declarations(ReadingOptions).values())
-    shared = ["Bayesian limits", "Fitting", "Toys", "Signal points", "Parallel work", "Output"]
-    for title in dict.fromkeys([*shared, *reading]):
+    shared = [
+        "Bayesian limits",
+        "Fitting",
+        "Toys",
+        "Signal points",
+        "Parallel work",
+        "Output",
+        "Names and colours in figures",
+    ]
+    for title in (last := dict.fromkeys([*shared, *reading])):
         sections[title] = sections.pop(title, [])
     filled = {title: entries for title, entries in sections.items() if entries} | {"Help": [_HELP]}
     usage = f"{inputs} [OPTIONS]"
-    return Page(f"hepstat {name}", summary, usage, description, filled, _examples(EXAMPLES[name]))
+    reads_models = declarations(ReadingOptions).keys() <= declarations(command.options).keys()
+    common = tuple(title for title in last if reads_models and title in filled)
+    return Page(f"hepstat {name}", summary, usage, description, filled, _examples(EXAMPLES[name]), common)
 
 
-def _entry(declared: Declaration) -> HelpEntry:
+def help_entry(declared: Declaration) -> HelpEntry:
+    """What the help says of an option."""
     text, choices, default = _with_flags(declared.option.help), declared.choices, declared.option.default
     value = declared.option.metavar or _METAVARS.get(declared.kind, declared.keyword.upper())
     if 0 < len("|".join(choices)) <= _WIDEST_CHOICES:
@@ -161,36 +173,3 @@ def _examples(text: str) -> list[tuple[str, list[str]]]:
         sentence = " ".join(line for line in lines if not line.startswith("  "))
         examples.append((sentence, [line[2:] for line in lines if line.startswith("  ")]))
     return examples
-
-
-def help_text(page: Page) -> str:
-    """Wrapped to the terminal, and elsewhere to 80 columns. Example commands are never wrapped."""
-    on_terminal = sys.stdout and sys.stdout.isatty()
-    width = max(50, min(shutil.get_terminal_size().columns if on_terminal else 80, _WIDEST)) - 1
-    blocks = [f"Usage: {page.name} {page.usage}"]
-    paragraphs = (page.summary, *page.description)
-    blocks += [each if each.startswith(" ") else _fill(each, width) for each in paragraphs]
-    for title, entries in page.sections.items():
-        column = _HELP_COLUMN
-        if not entries[0].flags:
-            column = min(max(len(_term(entry)) for entry in entries) + 2, column)
-        blocks.append("\n".join([f"{title}:", *(_described(entry, column, width) for entry in entries)]))
-    examples = (
-        "\n".join([_fill(sentence, width, "  "), *(f"    {line}" for line in lines)])
-        for sentence, lines in page.examples
-    )
-    return "\n\n".join([*blocks, "Examples:\n" + "\n\n".join(examples)])
-
-
-def _term(entry: HelpEntry) -> str:
-    return "  " + f"{', '.join(entry.flags)} {entry.value}".strip()
-
-
-def _described(entry: HelpEntry, column: int, width: int) -> str:
-    term, filled = _term(entry), _fill(entry.help, width, " " * column)
-    return (f"{term}\n{filled}" if len(term) + 2 > column else term + filled[len(term) :]).rstrip()
-
-
-def _fill(text: str, width: int, indent: str = "") -> str:
-    wrapper = textwrap.TextWrapper(width, indent, indent, break_on_hyphens=False, break_long_words=False)
-    return wrapper.fill(text)

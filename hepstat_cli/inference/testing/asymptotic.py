@@ -35,8 +35,10 @@ _BEYOND_ANY_LIMIT = 16.0
 class Asymptotics:
     """The fits that the formulae need, each made once. The likelihood is `focused` on `poi` for a test."""
 
-    def __init__(self, likelihood: Likelihood, poi: int, minimizer: Minimizer = "newton") -> None:
-        self.likelihood, self.poi, self.minimizer = likelihood, poi, minimizer
+    def __init__(
+        self, likelihood: Likelihood, poi: int, minimizer: Minimizer = "newton", nominal: float = 1.0
+    ) -> None:
+        self.likelihood, self.poi, self.minimizer, self.nominal = likelihood, poi, minimizer, nominal
         # The least √q_A that no signal gives. Fits beyond the search for it would be too narrow to converge.
         self._out_of_reach = math.inf
 
@@ -174,13 +176,13 @@ class Asymptotics:
             )
 
     def _with_nominal_signal(self) -> Array:
-        """The POI at 1, and the nuisances as the observed data fit them there."""
+        """The POI at `nominal`, and the nuisances as the observed data fit them there."""
         likelihood = self.likelihood
         # The data may rule that out, as one trial that failed does an efficiency of 1.
         with suppress(ImpossibleDataError):
             if likelihood.has_data:
-                return self.observed.at(1.0).x
-        return likelihood.parameters.start_with(self.poi, 1)
+                return self.observed.at(self.nominal).x
+        return likelihood.parameters.start_with(self.poi, self.nominal)
 
     def _expecting(self, x: Array) -> Profiler:
         """The profile of the data that `x` expects, which are fitted perfectly there."""

@@ -17,20 +17,22 @@ from hepstat_cli.inference.poi import focused
 from hepstat_cli.inference.points import Batch, Scan
 from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.inference.testing.regime import choose_method, discovery_regimes
-from hepstat_cli.inference.testing.significance import HIGHEST_TOY_Z, from_log_p
+from hepstat_cli.inference.testing.significance import HIGHEST_TOY_Z, from_log_p, poi_details
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Mask, with_value
 from hepstat_cli.numerics.tails import log_normal_cdf
 
 
-def significance_batch(method: PValueMethod, minimizer: str, poi: str | None = None) -> Batch | None:
+def significance_batch(
+    method: PValueMethod, minimizer: str, poi: str | None = None, at: float | None = None
+) -> Batch | None:
     """The batch that gives what `significance` would with these options, if there is one."""
     applies = method in ("auto", "asymptotic") and minimizer == "newton"
-    return partial(_scan_significances, method, poi) if applies else None
+    return partial(_scan_significances, method, poi, at) if applies else None
 
 
 def _scan_significances(
-    method: PValueMethod, name: str | None, scan: Scan, numbers: Sequence[int]
+    method: PValueMethod, name: str | None, at: float | None, scan: Scan, numbers: Sequence[int]
 ) -> dict[int, Record]:
     """By point number. Only where the counts are high enough."""
     numbers = [number for number in numbers if scan.within_bounds[number]]
@@ -49,7 +51,7 @@ def _scan_significances(
         model, observed, with_value(scan.at(whole.start, numbers)[:, columns], poi, 0.0), held
     )
     best, best_ordinary = _fit(model, observed, null.x, parameters.fixed, each=True)
-    nominal, nominal_ordinary = _fit(model, observed, with_value(null.x, poi, 1.0), held)
+    nominal, nominal_ordinary = _fit(model, observed, with_value(null.x, poi, at or 1.0), held)
     asimov = model.expected(nominal.x)
     expected, expected_ordinary = _fit(model, asimov, with_value(nominal.x, poi, 0.0), held)
     # A parameter without effect is a missing signal, or one more direction in which the search looks.
@@ -64,10 +66,11 @@ def _scan_significances(
         return {}
     regimes = discovery_regimes(model, poi, null.x[rows], best.x[rows], q0[rows])
     results: dict[int, Record] = {}
+    of_poi = poi_details(model, poi, at)
     for row, regime in zip(rows.tolist(), regimes, strict=True):
         if regime.shortfall(model.size):
             continue
-        details = {"poi": parameters.names[poi], "q0": float(q0[row]), "best_fit": float(best.x[row, poi])}
+        details = of_poi | {"q0": float(q0[row]), "best_fit": float(best.x[row, poi])}
         details["choice"] = choose_method(method, regime if q0[row] < HIGHEST_TOY_Z**2 else None, model.size)[
             1
         ]

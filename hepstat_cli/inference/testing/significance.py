@@ -1,4 +1,4 @@
-"""The significance of an excess, and conversions between p, Z and χ²."""
+"""The significance of an excess."""
 
 import math
 from typing import Any
@@ -23,8 +23,7 @@ from hepstat_cli.inference.testing.negligible import (
 )
 from hepstat_cli.inference.testing.regime import Regime, choose_method, discovery_regimes, exact_choice
 from hepstat_cli.likelihood import Likelihood
-from hepstat_cli.numerics.roots import rising_root
-from hepstat_cli.numerics.tails import log_chi2_sf, log_normal_cdf, z_from_log_p
+from hepstat_cli.numerics.tails import log_normal_cdf, z_from_log_p
 
 # The weights of toys underflow a little beyond this Z.
 HIGHEST_TOY_Z = 35
@@ -36,20 +35,18 @@ def significance(
     minimizer: Minimizer = "newton",
     toys: ToyPlan | None = None,
     poi: str | None = None,
+    at: float | None = None,
 ) -> SignificanceResult:
-    """The observed significance, and the one expected with `poi` at 1."""
+    """The observed significance, and the one expected with `poi` at `at`, or else at 1."""
     likelihood, index = focused(likelihood, poi, "test")
     channels = likelihood.structure()
     if all(c.trials is not None and all(s.vanishes_with(index) for s in c.samples) for c in channels):
         advice = f"give the number that would pass by chance with {option('background')}"
         raise UsageError("an efficiency alone has no significance, as none would pass without it", advice)
-    asymptotics = Asymptotics(likelihood, index, minimizer)
+    asymptotics = Asymptotics(likelihood, index, minimizer, at or 1.0)
     # This also refuses data that the background cannot give.
     q0 = asymptotics.q0() if likelihood.has_data else None
-    details: dict[str, Any] = {
-        "poi": likelihood.parameters.names[index],
-        "why_no_data": likelihood.why_no_data,
-    }
+    details = poi_details(likelihood, index, at) | {"why_no_data": likelihood.why_no_data}
     if q0 is not None:
         details |= {"q0": q0, "best_fit": asymptotics.observed.estimate}
     floating = floating_with_signal(likelihood, index)
@@ -64,7 +61,8 @@ def significance(
         details["choice"] = NEGLIGIBLE_ERRORS
     if exact:
         log_p = None if exact.count is None else exact.log_p_background(exact.count)
-        return from_log_p("exact", log_p, z_from_log_p(exact.expected_log_p_background()), **details)
+        expected = replace(exact, signal=exact.signal * asymptotics.nominal).expected_log_p_background()
+        return from_log_p("exact", log_p, z_from_log_p(expected), **details)
     if method == "exact":
         raise UsageError(
             f"{option('method', 'exact')} needs one bin whose only nuisance parameter, if any, is a sideband"
@@ -78,6 +76,15 @@ def significance(
     return from_log_p("asymptotic", log_p, math.sqrt(asymptotics.expected_q0()), **details)
 
 
+def poi_details(likelihood: Likelihood, poi: int, at: float | None) -> dict[str, Any]:
+    """What a result says of its parameter of interest."""
+    parameters, in_events = likelihood.parameters, False
+    if likelihood.counts:
+        means = likelihood.counts.means(np.array([parameters.start_with(poi, value) for value in (0, 1)]))
+        in_events = math.isclose(float(means[1].sum() - means[0].sum()), 1, rel_tol=1e-6)
+    return {"poi": parameters.names[poi], "poi_counts_events": in_events, "expected_at": at}
+
+
 def _localised(asymptotics: Asymptotics, floating: list[int]) -> Asymptotics:
     """With the signal held where it fits best. Toy fits would wander only to the nearest excess."""
     if not floating:
@@ -86,7 +93,10 @@ def _localised(asymptotics: Asymptotics, floating: list[int]) -> Asymptotics:
     for index in floating:
         parameters = parameters.fixed_at(index, float(asymptotics.observed.best.x[index]))
     return Asymptotics(
-        asymptotics.likelihood.with_parameters(parameters), asymptotics.poi, asymptotics.minimizer
+        asymptotics.likelihood.with_parameters(parameters),
+        asymptotics.poi,
+        asymptotics.minimizer,
+        asymptotics.nominal,
     )
 
 
@@ -161,15 +171,3 @@ def from_log_p(
         reason="; ".join(reasons) or None,
         **details,
     )
-
-
-def convert(
-    p_value: float | None, z: float | None, chi2: float | None, dof: int | None
-) -> SignificanceResult:
-    """From one of p, Z and χ² to the others. χ² is given only with `dof`."""
-    if chi2 is not None and dof is not None:
-        return from_log_p("conversion", log_chi2_sf(chi2, dof), None, chi2=chi2, dof=dof)
-    log_p = math.log(p_value) if p_value is not None else log_normal_cdf(-(z or 0.0))
-    if dof is not None:
-        chi2 = rising_root(lambda value: log_p - log_chi2_sf(value, dof), 0, dof - 2 * log_p)
-    return from_log_p("conversion", log_p, None, chi2=chi2, dof=dof)

@@ -155,7 +155,9 @@ def _yields(
     if sample is None or table.plain_numbers(column, cells):
         return _histogram(table, rows, column, blank, sample)
     rows = [Row(row.line, ["0" if cell in _DASHES else cell for cell in row.cells]) for row in rows]
-    if has_companion_ending(table.names[column]) or not any(re.search(r"\d\s*[±+]", cell) for cell in cells):
+    if has_companion_ending(table.names[column]) or not any(
+        re.search(r"\d(?:\s*(?:[±+]|\\pm)|\(\d)", cell) for cell in cells
+    ):
         return _histogram(table, rows, column, blank, sample)
     sizes = [table.quantity(row, column) for row in rows]
     for row in (row for row, size in zip(rows, sizes, strict=True) if not size.is_symmetric):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from hepstat_cli.errors import InputError
-from hepstat_cli.syntax.quantities import plain_signs
+from hepstat_cli.syntax.quantities import POWER_OF_TEN, plain_signs
 
 DELIMITERS = ("\t", ";", "|", ",")
 # Aligned columns: gaps of two spaces or more, which let labels hold spaces, or any gap.
@@ -20,7 +20,10 @@ _GAP_CELLS = {
     WIDE_GAP: re.compile(r'"([^"]*)"(?!\S)|(\S+(?: \S+)*)'),
     GAP: re.compile(r'"([^"]*)"(?!\S)|(\S+)'),
 }
-_NUMERIC = re.compile(r"[\s$<>~≈(±+-]*(?:\\pm\s*)?[.,]?\d(?:[\d\s.eE%$±+/(){}^_-]|\\pm|\\%|[,'’]\d)*")
+_NUMERIC = re.compile(
+    r"[\s$<>~≈(±+-]*(?:\\pm\s*)?[.,]?\d"
+    rf"(?:[\d\s.eE%$±+/(){{}}^_-]|\\pm|\\%|[,'’]\d|{POWER_OF_TEN}(?:\^|[⁰¹²³⁴-⁹⁺⁻]+))*"
+)
 # Rules under a header, Markdown's code fences, and Excel's hint.
 _DECORATION = re.compile(r'(?=.*(?:---|===))[-=+|: \t]+$|```|"?sep=."?[,;\s]*$')
 # ROOT writes Greek letters and accents with the sign that starts a comment.

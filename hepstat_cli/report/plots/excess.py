@@ -31,8 +31,7 @@ def local_p(request: PlotRequest) -> Chart:
         drawn: list[Layer] = []
         if any(observed):
             drawn.append(series.curve("Observed", x, observed, marked=len(x) <= 30))
-        # The expected Z is for a POI of 1, which in a fit of functions is a single event and says little.
-        if any(each and each.expected_z and (each.poi != "signal_yield" or not drawn) for each in results):
+        if any(each and each.shown_expected_z for each in results):
             expected = [_tail(each.expected_z) if each else None for each in results]
             drawn.insert(0, series.curve("Expected", x, expected, "--"))
         layers = drawn + layers
@@ -76,7 +75,7 @@ def significance_tail(request: PlotRequest) -> Chart:
     marks: dict[str, float | None] = {}
     for series in request.series:
         result = series.result(SignificanceResult)
-        marks |= {series.named("Observed"): result.z, series.named("Expected"): result.expected_z}
+        marks |= {series.named("Observed"): result.z, series.named("Expected"): result.shown_expected_z}
     return _normal_tail(marks)
 
 

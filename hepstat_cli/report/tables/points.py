@@ -17,7 +17,7 @@ from hepstat_cli.report.pieces import pieces_in_words
 from hepstat_cli.report.rounding import interval_ends, percent
 from hepstat_cli.report.table import Cell, Fixed, Shift, Table, fixed
 from hepstat_cli.report.tables.fit import estimate
-from hepstat_cli.report.tables.wording import first_reasons, limit_title
+from hepstat_cli.report.tables.wording import first_reasons, limit_title, nominal_signal, signal_advice
 
 EXPECTED = ("Exp. −2σ", "Exp. −1σ", "Expected", "Exp. +1σ", "Exp. +2σ")
 _TITLES = {"syst_table": "Errors at each point", "belt": "Interval at each point"}
@@ -54,8 +54,9 @@ def point_tables(document: Document, shown: str) -> list[Table]:
     columns["Status"] = ["failed" if shown in point.failed else None for point in points]
     failures = [f"{point.name}: {point.failed[shown]}" for point in points if shown in point.failed]
     notes = first_reasons(failures, _MOST_NOTES)
-    if isinstance(first, SignificanceResult) and first.expected_z is not None:
-        notes.append(f"The best fit is of {first.poi}; the expected Z is for {first.poi} = 1.")
+    if isinstance(first, SignificanceResult):
+        expected = f"; the expected Z is for {nominal_signal(first)}" * ("Expected Z" in columns)
+        notes += filter(None, (f"The best fit is of {first.poi}{expected}.", signal_advice(first)))
     if isinstance(first, BeltResult):
         title += f", of {first.poi} at {percent(first.cl)} CL"
     if "Method" not in columns and any(methods):
@@ -80,8 +81,8 @@ def _cells(result: Record) -> dict[str, Cell]:
     if isinstance(result, LimitResult):
         return _limits(result.cls or result)
     if isinstance(result, SignificanceResult):
-        z, expected = fixed(result.z, 2), fixed(result.expected_z, 2)
-        return {"Z": z, "p-value": result.p_value, "Expected Z": expected, "Best fit": result.best_fit}
+        expected = {"Expected Z": fixed(z, 2)} if (z := result.shown_expected_z) is not None else {}
+        return {"Z": fixed(result.z, 2), "p-value": result.p_value, **expected, "Best fit": result.best_fit}
     if isinstance(result, FitResult):
         pois = result.pois.names if result.pois else filter(None, [result.poi])
         found = {n: estimate(result.parameters[n]) for n in pois if not result.parameters[n].undetermined}

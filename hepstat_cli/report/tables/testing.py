@@ -11,7 +11,14 @@ from hepstat_cli.report.rounding import interval_ends, percent, rounded_number
 from hepstat_cli.report.table import Cell, Fixed, Table, Uncertain, fixed, with_error
 from hepstat_cli.report.tables.points import EXPECTED, UNBOUNDED
 from hepstat_cli.report.tables.region import region_tables
-from hepstat_cli.report.tables.wording import counted, limit_title, sentence, toy_note
+from hepstat_cli.report.tables.wording import (
+    counted,
+    limit_title,
+    nominal_signal,
+    sentence,
+    signal_advice,
+    toy_note,
+)
 
 _INTEGRATIONS = {"quadrature": "by quadrature", "chains": "by Markov chains"}
 _METHODS = {"exact": "Exact sum over the counts.", "asymptotic": "Asymptotic formulae."}
@@ -98,21 +105,25 @@ def _range(span: ExcludedRange) -> str:
 
 def significance_tables(result: SignificanceResult) -> list[Table]:
     """One row for each number that the result has."""
-    underflows = result.p_value == 0
+    underflows, expected = result.p_value == 0, result.shown_expected_z
     cells: dict[str, Cell] = {
         "Z": _sigmas(result.z, result.z_error),
         "Z is above": fixed(result.z_bound, 3),
         "p-value": None if underflows else with_error(result.p_value, result.p_value_error),
         "p-value is below": result.p_value_bound,
         "log10 of the p-value": result.log10_p_value if underflows else None,
-        f"Expected Z for {result.poi} = 1": _sigmas(result.expected_z, result.expected_z_error),
+        f"Expected Z for {nominal_signal(result)}": None
+        if expected is None
+        else _sigmas(expected, result.expected_z_error),
         f"Best fit of {result.poi}": result.best_fit,
         "χ²": result.chi2,
+        "Δχ²": result.delta_chi2,
         "Degrees of freedom": result.dof,
     }
     method = toy_note(result.toys) if result.toys else _METHODS.get(result.method)
     reason = result.reason if result.poi or result.z is None else None
-    return [Table.of_quantities("One-sided significance", cells, method, reason and f"Note: {reason}.")]
+    title = f"{'Two' if result.two_sided else 'One'}-sided significance"
+    return [Table.of_quantities(title, cells, method, reason and f"Note: {reason}.", signal_advice(result))]
 
 
 def _sigmas(z: float | None, error: float | None) -> Cell:

@@ -1,7 +1,9 @@
 """Wording that several tables share."""
 
 from hepstat_cli.document.results.limit import LimitResult
+from hepstat_cli.document.results.significance import SignificanceResult
 from hepstat_cli.document.results.toys import ToyRun
+from hepstat_cli.errors import option
 from hepstat_cli.report.rounding import percent
 
 
@@ -36,3 +38,16 @@ def limit_title(result: LimitResult) -> str:
         return f"{rule} at {result.poi} = {result.cls.at:g}"
     level = " credibility" if result.method == "bayes" else f" CL, by {rule}"
     return f"Upper limits on {result.poi} at {percent(result.cl)}{level}"
+
+
+def nominal_signal(result: SignificanceResult) -> str:
+    """The signal of the expected significance."""
+    return f"{result.poi} = {result.expected_at or 1:.12g}" + " event" * (
+        result.poi_counts_events and not result.expected_at
+    )
+
+
+def signal_advice(result: SignificanceResult) -> str | None:
+    """How to choose that signal, if nobody has."""
+    is_open = result.poi and not result.has_nominal_signal
+    return f"{option('at')} sets the value of {result.poi} for an expected Z." if is_open else None
