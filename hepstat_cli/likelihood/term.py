@@ -5,7 +5,7 @@ and `fixed` marks the parameters whose derivatives nobody will read.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -29,6 +29,12 @@ class Data(Struct, frozen=True):
 
     def __len__(self) -> int:
         return len(self.aux)
+
+    @classmethod
+    def stacked(cls, batches: Sequence["Data"]) -> "Data":
+        """Batches of equal widths as one."""
+        main = tuple(map(np.concatenate, zip(*(each.main for each in batches), strict=True)))
+        return cls(main, np.concatenate([each.aux for each in batches]))
 
     def take(self, rows: Index | slice) -> "Data":
         """Some rows of the batch."""

@@ -60,7 +60,7 @@ def covered_method(coverage: str | CoveredCommand) -> "IntervalMethod":
     elif options["at"] is None:
         ends = partial(intervals.of_limit, task := limit_task(options, bands=False))
         if options["method"] in ("auto", "toys"):
-            test = ValueTest(partial(intervals.limit_holds, task, cl), toy_plan(options))
+            test = ValueTest(partial(intervals.limit_holds, task, cl), toy_plan(options), cl > 0.5)
     else:
         raise UsageError(f"{option('at')} gives no limit")
     return intervals.IntervalMethod(shlex.join(words), cl, ends, test)

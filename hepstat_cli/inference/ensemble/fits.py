@@ -11,21 +11,21 @@ from hepstat_cli.numerics.covariance import STIFF
 
 
 def fit_toys(
-    likelihood: Likelihood, data: Data, start: Array, held: Mask, tolerance: float = QUICK
+    likelihood: Likelihood, data: Data, start: Array, held: Mask, tolerance: float = QUICK, cold: bool = False
 ) -> Minima:
-    """Fast fits from `start`: one point (P,), or (n, P) from earlier fits to the same data.
+    """Fast fits from `start`: one point (P,), or (n, P), from earlier fits to the same data unless `cold`.
 
     Those that fail are tried again from two other points.
     """
-    counts, warm = likelihood.counts, start.ndim == 2
-    first = start = start if warm else np.tile(start, (len(data), 1))
+    counts, is_one = likelihood.counts, start.ndim == 1
+    first = start = np.tile(start, (len(data), 1)) if is_one else start
     if poisson_templates(likelihood.terms):
-        fits = fit_templates(likelihood, data, start, held, tolerance, warm)
+        fits = fit_templates(likelihood, data, start, held, tolerance, not (is_one or cold))
         if len(rows := np.flatnonzero(~fits.converged)):
             fits.replace(rows, minimise(likelihood, data.take(rows), fits.x[rows], held, False, tolerance))
     else:
         likelihood, data = likelihood.prepared(start, data)
-        if counts and not warm and data is not likelihood.observed:
+        if counts and is_one and data is not likelihood.observed:
             batches = likelihood.batches(len(data))
             first = np.concatenate(
                 [_scoring_step(likelihood, data.take(rows), start[0], held) for rows in batches]

@@ -154,10 +154,11 @@ class Ensemble:
             else self.sampled(source, measure, count, *names, label=label, screen=screen)
         )
 
-    def plan_search(self, largest: ToySource) -> None:
-        """Before the many runs of a search: never sum this kind of source, unless `largest` can be summed."""
+    def plan_search(self, largest: ToySource) -> bool:
+        """Before the many runs of a search: sum this kind of source only if `largest` can be; and say so."""
         if self.listing(largest, _SUMS_IN_A_SEARCH) is None:
             self._never_summed.add(type(largest))
+        return type(largest) not in self._never_summed
 
     def listing(self, source: ToySource, repeats: int = 1) -> tuple[Data, Array] | None:
         """Every outcome and its probabilities (n, K), if few. Each costs as much as `repeats` toys."""
@@ -175,6 +176,10 @@ class Ensemble:
             values, weights = self._one_by_one(measure, data.take(kept)), weights[kept]
         else:
             values = measure(self._shared[1], data, *[None] * self._random)
+        return self.sum_of(values, weights)
+
+    def sum_of(self, values: Array, weights: Array) -> Measured:
+        """The outcomes of a `listing`, once they have these `values`."""
         block = Measured.of(values, weights, np.arange(len(values)), exact=True)
         self.count += len(values)
         if (lost := float(block.lost.max())) > _NEGLIGIBLE:

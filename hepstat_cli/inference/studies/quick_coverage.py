@@ -39,6 +39,8 @@ class ValueTest(Struct, frozen=True):
 
     accepts: Callable[[Likelihood, float, ToyPlan], bool | None]
     toys: ToyPlan
+    # An upper limit holds every value below the best fit.
+    is_upper_limit: bool = False
 
 
 class Coverage(Struct, frozen=True):
@@ -82,6 +84,8 @@ class QuickCoverage(Struct, frozen=True):
         toys = replace(asked, precision=max(asked.precision, p_error / _SLOPE), pool=shared)
 
         def judge(rank: int) -> Array:
+            if self.test.is_upper_limit and roots[order[rank]] > 0:
+                return np.array([1.0, 0.0])
             block, row = divmod(int(order[rank]), size)
             data = blocks(block * size).take(slice(row, row + 1))
             found = measure_quietly(partial(self._holds, value, toys), (likelihood, self.source.fitted), data)

@@ -29,7 +29,7 @@ class ProfileRatio(Struct, frozen=True):
     `point` (P,) holds the tested μ at the place `poi`, and the nuisance values that fits start from. `side`
     is where μ̂ must lie for t to count: "below" gives q̃μ, "above" q0, and "both" the t̃μ of unified intervals.
     No fit looks for a deeper minimum, but that the free one for "both" also starts from `rivals` (m, P). So
-    the observed data must be measured by this class too.
+    the observed data must be measured by this class too. With a `point` (n, P), each data set has its own.
     """
 
     point: Array
@@ -40,8 +40,8 @@ class ProfileRatio(Struct, frozen=True):
     def __call__(self, likelihood: Likelihood, data: Data) -> Array:
         parameters, poi = likelihood.parameters, self.poi
         tolerance = QUICK * max(likelihood.shared_parameters / _FEW_PARAMETERS, 1)
-        likelihood, data = likelihood.prepared(self.point[None], data)
-        tested = fit_toys(likelihood, data, self.point, parameters.holding(poi), tolerance)
+        likelihood, data = likelihood.prepared(np.atleast_2d(self.point), data)
+        tested = fit_toys(likelihood, data, self.point, parameters.holding(poi), tolerance, cold=True)
         ratio = np.where(tested.converged, 0.0, np.where(np.isinf(tested.nll), np.inf, np.nan))
         # The slope says on which side μ̂ lies, which often spares the second fit.
         slope = tested.gradient[:, poi]
@@ -51,7 +51,7 @@ class ProfileRatio(Struct, frozen=True):
             free = fit_toys(likelihood, data.take(rows), tested.x[rows], parameters.fixed, tolerance)
             ratio[rows] = np.where(free.converged, np.maximum(2 * (tested.nll[rows] - free.nll), 0), np.nan)
         if self.side != "above":
-            flat = np.flatnonzero(tested.converged & (np.abs(slope * self.point[poi]) < _FLAT))
+            flat = np.flatnonzero(tested.converged & (np.abs(slope * self.point[..., poi]) < _FLAT))
             self._leave_plateau(likelihood, data, tested, flat, ratio)
         if self.side == "both" and len(self.rivals):
             free = tested.take(np.arange(len(ratio)))
@@ -68,14 +68,15 @@ class ProfileRatio(Struct, frozen=True):
         if not len(rows) or not len(constraints):
             return
         poi, start = self.poi, tested.x[rows]
+        points = np.broadcast_to(self.point, tested.x.shape)[rows]
         units = np.concatenate([np.ones(len(constraints.gaussian)), constraints.tau])
         start[:, constraints.index] = data.take(rows).aux / units
-        start[:, poi] = 0.01 * self.point[poi]
-        start = np.where(parameters.fixed, self.point, np.clip(start, parameters.lower, parameters.upper))
+        start[:, poi] = 0.01 * points[:, poi]
+        start = np.where(parameters.fixed, points, np.clip(start, parameters.lower, parameters.upper))
         better = likelihood.nll(start, data.take(rows)) < tested.nll[rows]
         if len(rows := rows[better]):
             free = fit_toys(likelihood, data.take(rows), start[better], parameters.fixed)
-            counts = free.converged & ((free.x[:, poi] < self.point[poi]) | (self.side == "both"))
+            counts = free.converged & ((free.x[:, poi] < points[better, poi]) | (self.side == "both"))
             ratio[rows] = np.fmax(ratio[rows], np.where(counts, 2 * (tested.nll[rows] - free.nll), np.nan))
 
     def observed(self, likelihood: Likelihood) -> float:

@@ -54,11 +54,21 @@ def with_bands(result: BeltResult, tester: Tester, floor: ExactFloor | None, end
     sides = dict.fromkeys(side for side, tail in map(tester.rule, (1, -1)) if tail)
     # Ties show what another treatment of the nuisances really covers, though they have no say in its bands.
     keys = [(side, tied) for side in sides for tied in ((True, False) if tester.tied else (False,))]
+    for side in sides:
+        tester.sum_together(values, side, dict.fromkeys(tied for _, tied in keys))
     tests = {
         value: {key: tester.test(value, *key, count, f"band {number} {key}") for key in keys}
         for number, value in enumerate(values)
     }
-    rows = [_band(tester, floor, value, tests[value]) for value in sorted(values)]
+    values.sort()
+    directions = [each for each in (1, -1) if tester.rule(each)[1]]
+    edges = (
+        {each: _floor_edges(tester, floor, values, each) for each in directions} if floor and values else {}
+    )
+    rows = [
+        _band(tester, {each: own[k] for each, own in edges.items()}, value, tests[value])
+        for k, value in enumerate(values)
+    ]
     result = replace(result, bands=[band for band, _ in rows], coverage=[coverage for _, coverage in rows])
     if len(near) > 1 and tester.rule(1)[1] and (found := _sensitivity(tester, floor, near, tests, count)):
         mean, spread = found
@@ -84,9 +94,12 @@ def _values_near(tester: Tester, origin: float, sigmas: float) -> Array:
 
 
 def _band(
-    tester: Tester, floor: ExactFloor | None, value: float, tests: _ValueTests
+    tester: Tester, edges: dict[int, Array], value: float, tests: _ValueTests
 ) -> tuple[AcceptanceBand, BeltCoverage]:
-    """The accepted range of ±√t, positive where the best fit lies above `value`; and its coverage."""
+    """The accepted range of ±√t, positive where the best fit lies above `value`; and its coverage.
+
+    `edges` are the statistics that the exact floor accepts, for each direction.
+    """
     rules = {direction: tester.rule(direction) for direction in (1, -1) if tester.rule(direction)[1]}
     critical = {
         side: max(tests[side, tied].critical(tail) for tied in tester.kinds) for side, tail in rules.values()
@@ -99,8 +112,9 @@ def _band(
         tied: np.sum([tests[side, tied].distribution.tail_beyond(t) for side, t in critical.items()], axis=0)
         for tied in judges
     }
-    for direction, (side, _) in rules.items():
-        for t in _beyond_in_floor(tester, floor, value, direction, critical[side]) if floor else ():
+    for direction, own in edges.items():
+        side = rules[direction][0]
+        for t in own[(1.01 * critical[side] + 2 * TIE < own) & (own < math.inf)].tolist():
             reach[direction] = max(reach[direction], t)
             distribution = tests[side, True].distribution
             rejected[True] -= distribution.tails(np.array([t]))[:, 0] - distribution.tail_beyond(t)
@@ -117,17 +131,18 @@ def _band(
     return band, BeltCoverage(value=value, coverage=min(1 - float(worst[0]), 1.0), error=error(worst) or None)
 
 
-def _beyond_in_floor(
-    tester: Tester, floor: ExactFloor, value: float, direction: int, critical: float
-) -> list[float]:
-    """The statistics above `critical` of the low (`direction` 1) or high (−1) counts in the exact band."""
-    mean = floor.belt.experiment.mean(np.array([value]))
-    counts = floor.belt.accepted(mean)[direction < 0] + direction * np.arange(_MOST_ADDED)
-    if not len(counts := counts[(counts >= 0) & (direction * (mean - counts) > 0)]):
-        return []
-    statistic, likelihood = tester.statistic(value, tester.rule(direction)[0]), tester.likelihood
-    found = statistic(likelihood, with_counts(likelihood, floor.place, counts))
-    return [t for t in found.tolist() if 1.01 * critical + 2 * TIE < t < math.inf]
+def _floor_edges(tester: Tester, floor: ExactFloor, values: list[float], direction: int) -> list[Array]:
+    """At each rising value, the statistics of the exact band's lowest (`direction` 1) or highest counts."""
+    means = floor.belt.experiment.mean(np.array(values))
+    outermost = floor.belt.accepted(means)[direction < 0]
+    counts = outermost[:, None] + direction * np.arange(_MOST_ADDED)
+    kept = (counts >= 0) & (direction * (means[:, None] - counts) > 0)
+    batches = [
+        (value, with_counts(tester.likelihood, floor.place, own))
+        for value, own in zip(values, np.where(kept, counts, 0), strict=True)
+    ]
+    found = tester.statistics(batches, tester.rule(direction)[0])
+    return [each[own] for each, own in zip(found, kept, strict=True)]
 
 
 def _sensitivity(
@@ -142,6 +157,7 @@ def _sensitivity(
     if tester.kinds[0] and all(test.distribution.exact for test in ensembles[0].values()):
         finer = np.arange(_FINER * (len(values) - 1) + 1) / _FINER
         values = np.interp(finer, np.arange(len(values)), values)
+        tester.sum_together(values.tolist(), side, [True])
         ensembles[0] = {value: tester.test(value, side, True, count) for value in values.tolist()}
     source = tester.source(origin, tester.kinds[0])
     source = source if source.hypotheses == 1 else ModelToys(source.points[:1])

@@ -6,8 +6,9 @@ nuisances at their fit to the observed data for the tested value: Sen, Walker an
 """
 
 import math
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +19,7 @@ from hepstat_cli.errors import UsageError, option
 from hepstat_cli.fitting.best_fit import other_minima
 from hepstat_cli.fitting.profiler import Profiler
 from hepstat_cli.inference.ensemble.distribution import Distribution, error
-from hepstat_cli.inference.ensemble.loop import Ensemble
+from hepstat_cli.inference.ensemble.loop import Ensemble, Measured
 from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.ensemble.rivals import rival_points
 from hepstat_cli.inference.ensemble.sources import ModelToys
@@ -29,6 +30,7 @@ from hepstat_cli.inference.testing.hypotheses import nuisance_shifts, shifted, t
 from hepstat_cli.inference.testing.inversion import GAPPED, Target, beyond, invert_test, is_past_gaps
 from hepstat_cli.inference.testing.statistic import ProfileRatio, Side
 from hepstat_cli.inference.testing.ties import TiedToys, tied_toys
+from hepstat_cli.likelihood import Data
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.roots import bracketed_root
 from hepstat_cli.numerics.seeding import DEFAULT_SEED
@@ -87,7 +89,8 @@ class Tester:
         self.ensemble = Ensemble(likelihood, toys)
         # The larger the signal, the more outcomes there are.
         self._large = min(profiler.estimate + 3 * profiler.width(), self.allowed[1])
-        self.ensemble.plan_search(self.source(self._large, False))
+        # For the plug-in toys and the tied ones.
+        self._may_sum = {False: self.ensemble.plan_search(self.source(self._large, False)), True: False}
         # Whether each ensemble that has a say is the tied one. That comes first, as it is often a short sum.
         self.kinds = (True, False) if toys.nuisances == "auto" and self.tied else (False,)
         reach = (_RIVAL_SIGMAS - normal_quantile(self.least_tail / 2)) ** 2
@@ -99,6 +102,7 @@ class Tester:
         if plan.ordering == "unified" and (len(others) or likelihood.in_curved_formulas[poi]):
             self._rivals = rival_points(likelihood, profiler.best.x, self._minima)
         self._runs = 0
+        self._observed: dict[tuple[float, Side], float] = {}
         self._sums: dict[tuple[float, Side, bool], BeltTest] = {}
 
     @cached_property
@@ -116,7 +120,7 @@ class Tester:
         # The nuisances' stratified values are the nodes of a quadrature, so a sum over them has no scatter.
         plan = replace(self.toys, nuisances="auto", seed=DEFAULT_SEED)
         if tied := tied_toys(self.likelihood, self.poi, weights, self.profiler.best.x[None], plan):
-            self.ensemble.plan_search(tied.at(self.likelihood, large[None]))
+            self._may_sum[True] = self.ensemble.plan_search(tied.at(self.likelihood, large[None]))
         return tied
 
     def rule(self, direction: int) -> tuple[Side, float]:
@@ -139,23 +143,51 @@ class Tester:
 
     def test(self, value: float, side: Side, tied: bool, count: int, name: str = "") -> BeltTest:
         """With about `count` toys. Tests of one `name` draw the same numbers, whatever came before them."""
+        self.sum_together([value], side, [tied])
         if (value, side, tied) in self._sums:
             return self._sums[value, side, tied]
-        likelihood, source, statistic = self.likelihood, self.source(value, tied), self.statistic(value, side)
-        observed, points = statistic.observed(likelihood), source.hypotheses
+        source, statistic = self.source(value, tied), self.statistic(value, side)
         self._runs += 1
-        count, label = self.toys.per_point(count, points), f"toys at {value:.4g}"
+        count, label = self.toys.per_point(count, source.hypotheses), f"toys at {value:.4g}"
         blocks = self.ensemble.run(source, statistic, count, "belt", name or self._runs, label=label)
+        return self._judged(value, side, source, blocks)
+
+    def sum_together(self, values: Iterable[float], side: Side, kinds: Iterable[bool]) -> None:
+        """Make those of these tests that are sums. Their fits are few, so they share one batch."""
+        keys = [key for key in product(values, [side], kinds) if key not in self._sums]
+        sources = {key: self.source(key[0], key[2]) for key in keys if self._may_sum[key[2]]}
+        listings = {key: found for key, each in sources.items() if (found := self.ensemble.listing(each))}
+        batches = [
+            (key[0], Data.stacked([self.likelihood.observed, data])) for key, (data, _) in listings.items()
+        ]
+        for (key, (_, weights)), ratios in zip(listings.items(), self.statistics(batches, side), strict=True):
+            if not math.isnan(ratios[0]):
+                self._observed[key[:2]] = float(ratios[0])
+            self._sums[key] = self._judged(
+                *key[:2], sources[key], [self.ensemble.sum_of(ratios[1:], weights)]
+            )
+
+    def statistics(self, batches: Sequence[tuple[float, Data]], side: Side) -> list[Array]:
+        """Of several batches of counts, each at its own value."""
+        if not batches:
+            return []
+        sizes = [len(data) for _, data in batches]
+        points = np.repeat([self.profiler.point(value) for value, _ in batches], sizes, axis=0)
+        statistic = ProfileRatio(points, side, self.poi, self._rivals)
+        found = statistic(self.likelihood, Data.stacked([data for _, data in batches]))
+        return np.split(found, np.cumsum(sizes)[:-1])
+
+    def _judged(self, value: float, side: Side, source: ModelToys, blocks: Iterable[Measured]) -> BeltTest:
+        likelihood, statistic = self.likelihood, self.statistic(value, side)
+        if (value, side) not in self._observed:
+            self._observed[value, side] = statistic.observed(likelihood)
+        observed, beta = self._observed[value, side], self.toys.added_to_p(source.hypotheses)
         distribution = Distribution.of(blocks, observed if observed < math.inf else None)
         tails = statistic.tail(
             likelihood, distribution, observed, varied_counts(likelihood, source, self.toys)
         )
-        beta = self.toys.added_to_p(points)
         p_value = np.minimum(tails.max(axis=1, keepdims=True) + beta, 1)
-        test = BeltTest(distribution, observed, p_value, points, beta)
-        if distribution.exact:
-            self._sums[value, side, tied] = test
-        return test
+        return BeltTest(distribution, observed, p_value, source.hypotheses, beta)
 
     def pieces(self, known: Ends | None) -> list[tuple[IntervalEnd, IntervalEnd]]:
         """The accepted stretch around each minimum, in order. The values in `known` need no test."""
