@@ -157,7 +157,7 @@ class Document(Struct, frozen=True, dict=True):
 
         with located(self.origin):
             return require_sound(
-                initialise(compile_model(self.spec)), self.spec.config.pois if needs_pois else ()
+                initialise(compile_model(self.spec)), self.spec.config.needed_pois if needs_pois else ()
             )
 
     def result(self, kind: type[R]) -> R:

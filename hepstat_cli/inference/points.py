@@ -66,7 +66,7 @@ class Scan:
             initialise(compile_model(self.spec.with_config(config.updated(*settings))))
         for name, value in values.items():
             parameters = parameters.fixed_at(self.scanned[name], value)
-        return require_sound(self.model.with_parameters(parameters), config.pois)
+        return require_sound(self.model.with_parameters(parameters), config.needed_pois)
 
 
 class GridModels:
@@ -85,7 +85,9 @@ class GridModels:
 
     def likelihood(self, number: int) -> Likelihood:
         """The likelihood of one point, checked."""
-        return require_sound(initialise(self._compile(self.spec.points[number])), self.spec.config.pois)
+        return require_sound(
+            initialise(self._compile(self.spec.points[number])), self.spec.config.needed_pois
+        )
 
 
 SignalPoints = Scan | GridModels

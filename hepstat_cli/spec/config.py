@@ -81,6 +81,11 @@ class Config(Spec, frozen=True):
         names = self.written_poi
         return tuple(filter(None, [names] if isinstance(names, str) else names))
 
+    @property
+    def needed_pois(self) -> tuple[str, ...]:
+        """Those that must exist and must not be scanned. The later signals of a datacard need not."""
+        return self.pois[:1] if self.tests_first else self.pois
+
     def with_pois(self, names: Sequence[str]) -> "Config":
         """With other parameters of interest."""
         return replace(self, written_poi=list(names) if len(names) > 1 else "".join(names))

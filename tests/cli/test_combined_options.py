@@ -33,6 +33,9 @@ def test_each_signal_of_a_card_is_a_poi_and_tests_take_the_first(hepstat):
     for command in ("limit", "significance", "profile"):
         first = hepstat(command, *card, "--poi", "r_ggH")[command]
         assert hepstat(command, "model.json")[command] == first
+    scanned = hepstat("limit", *card, "--scan", "r_VBF=0,1")["points"][0]["limit"]["observed"]
+    hepstat.run("model", *card, "--drop-sample", "VBF", "-o", "alone.json")
+    assert hepstat("limit", "alone.json")["limit"]["observed"] == pytest.approx(scanned, rel=1e-3)
     assert "one parameter of interest" in hepstat.refusal("limit", *card, "--poi", "r_*", status=2)
 
 

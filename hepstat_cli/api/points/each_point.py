@@ -35,7 +35,7 @@ def at_each_point(
         refuse(options, TheoryOptions, "to a scan of a cut")
     points = _chosen_points(document, {} if is_read else scan_axes(options))
     if name != "fit" and isinstance(points, Scan):
-        for poi in filter(points.scanned.__contains__, document.spec.config.pois):
+        for poi in filter(points.scanned.__contains__, document.spec.config.needed_pois):
             cause = f"{poi!r} is the parameter of interest, which must float for a {name}"
             raise UsageError(cause, place=option("scan"))
     theory = read_theory(options, points.points)

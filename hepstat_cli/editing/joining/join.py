@@ -93,9 +93,9 @@ class Joining:
         if label not in labels:
             raise UsageError(f"there is no input {label!r}", f"the inputs are {listed(labels)}")
         member = self.members[number := labels.index(label)]
-        if len(member.config.pois) > 1:
+        if len(member.config.needed_pois) > 1:
             raise UsageError(f"{member.origin} has several parameters of interest")
-        if (old := "".join(member.config.pois)) not in member.definitions:
+        if (old := "".join(member.config.needed_pois)) not in member.definitions:
             raise UsageError(f"{member.origin} has no parameter of interest")
         poi = POI if old == SIGNAL_YIELD and POI not in member.definitions else old
         self._apply(number, {old: (own := self._fresh(member, old))})
@@ -104,7 +104,7 @@ class Joining:
         lower = member.definitions[old].lower / factor
         settings.append(Settings(poi, inits=[1.0], bounds=[(lower if math.isfinite(lower) else None, None)]))
         derived = (config.derived or {}) | {own: f"{factor!r} * `{poi}`"}
-        config = replace(config, written_poi=poi, parameters=settings, derived=derived)
+        config = replace(config, written_poi=poi, tests_first=False, parameters=settings, derived=derived)
         self.members[number] = self.members[number].with_config(config)
 
     def _tie_pois(self, rules: JoinRules) -> list[str]:

@@ -81,7 +81,7 @@ def _before_fit(spec: ModelSpec, likelihood: Likelihood) -> list[Finding]:
         if channel is not None and np.isfinite(nominal.yields).all():
             findings += [*check_simulation(channel, nominal), *check_variations(channel, nominal)]
     if not any(each.code in _UNSOUND for each in findings):
-        findings += check_poi(likelihood, spec.config.pois)
+        findings += check_poi(likelihood, spec.config.needed_pois)
     return findings
 
 

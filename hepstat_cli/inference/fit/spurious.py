@@ -38,7 +38,7 @@ def spurious_signal(
     """The test at `points`, with a template for each channel, and the model with a nuisance for the bias."""
     if any(each.name.startswith(NUISANCE) for each in spec.config.parameters):
         raise UsageError("the model has a spurious signal already")
-    if scanned := [poi for poi in spec.config.pois if poi in points[0].values]:
+    if scanned := [poi for poi in spec.config.needed_pois if poi in points[0].values]:
         cause = f"{scanned[0]!r} is the parameter of interest, which must float"
         raise UsageError(cause, place=option("scan"))
     channels, fitted, carried = [], [], spec
