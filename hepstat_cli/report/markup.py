@@ -140,19 +140,37 @@ def _columns(name: str, cells: list[Cell]) -> Iterator[tuple[str, Sequence[Cell]
     measured = [cell if isinstance(cell, Uncertain) else None for cell in cells]
     shifts = [cell if isinstance(cell, Shift) else None for cell in cells]
     values = [
-        c.value if isinstance(c, Uncertain | Fixed) else None if isinstance(c, Shift) else c for c in cells
+        _in_full(c, c.value, 0)
+        if isinstance(c, Uncertain)
+        else c.value
+        if isinstance(c, Fixed)
+        else None
+        if isinstance(c, Shift)
+        else c
+        for c in cells
     ]
     if not any(shifts) or any(value is not None for value in values):
         yield name, values
     front = "" if name.lower() == "value" else f"{name} "
     if any(cell and cell.minus is not None for cell in measured):
-        yield f"{front}plus", [cell.plus if cell else None for cell in measured]
-        yield f"{front}minus", [cell.below if cell else None for cell in measured]
+        yield f"{front}plus", [_in_full(cell, cell.plus, 1) if cell else None for cell in measured]
+        yield f"{front}minus", [_in_full(cell, cell.below, 1) if cell else None for cell in measured]
     elif any(measured):
-        yield f"{front}error", [cell.plus if cell else None for cell in measured]
+        yield f"{front}error", [_in_full(cell, cell.plus, 1) if cell else None for cell in measured]
     if any(shifts):
-        yield f"{name} up", [cell.up if cell else None for cell in shifts]
-        yield f"{name} down", [cell.down if cell else None for cell in shifts]
+        yield f"{name} up", [_in_full(cell, cell.up, 0) if cell else None for cell in shifts]
+        yield f"{name} down", [_in_full(cell, cell.down, 1) if cell else None for cell in shifts]
+
+
+def _in_full(cell: Uncertain | Shift, number: float, part: int) -> Cell:
+    """With the zeros that were typed at its end."""
+    if (
+        cell.decimals
+        and 0 < cell.decimals[part] < 16
+        and float(text := f"{number:.{cell.decimals[part]}f}") == number
+    ):
+        return text
+    return number
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -1,11 +1,11 @@
 """Intervals with gaps, which are shown as their pieces."""
 
-from hepstat_cli.document.results.belt import BeltResult
+from hepstat_cli.document.results.belt import BeltResult, DerivedInterval
 from hepstat_cli.document.results.fit import FittedParameter
 from hepstat_cli.document.results.profile import Interval
 from hepstat_cli.report.rounding import rounded_number
 
-Gapped = Interval | FittedParameter | BeltResult
+Gapped = Interval | FittedParameter | BeltResult | DerivedInterval
 Stretch = tuple[float | None, float | None]
 
 

@@ -15,6 +15,8 @@ from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Uncertain
 # Significant digits of a number that has no error, and the most that a number can have to count as typed.
 DIGITS = 4
 _TYPED_DIGITS = 8
+# The most decimals that a typed number has beyond those that the rule would keep of its error.
+_MOST_TYPED_BEYOND = 3
 # Enough digits to round any float at the place of any other.
 _EXACT = Context(prec=700, rounding=ROUND_HALF_UP)
 
@@ -89,11 +91,16 @@ def rounded_measurement(cell: Uncertain) -> Rounded:
     # An error at the level of the value's own last bits is rounding noise.
     if max(sizes) <= 1e-13 * abs(cell.value) or not all(map(math.isfinite, [cell.value, *sizes])):
         return rounded_number(cell.value)
-    place = _common_place(sizes)
-    exponent = _exponent(max(abs(cell.value), *sizes), place)
+    own = place = _common_place(sizes)
+    if cell.decimals and _are_typed(cell.decimals, sizes):
+        # A sum of errors, or one that was a percentage, follows the value and keeps its leading digits.
+        is_exact = all(math.isclose(round(size, cell.decimals[1]), size, rel_tol=1e-12) for size in sizes)
+        own = -cell.decimals[0]
+        place = -cell.decimals[1] if is_exact else min(own, place)
+    exponent = _exponent(max(abs(cell.value), *sizes), max(own, place))
     plus, minus = (_digits(size, place, exponent) for size in sizes)
     errors = (f"±{plus}",) if plus == minus else (f"+{plus}", f"-{minus}")
-    return Rounded(_digits(cell.value, place, exponent), errors, exponent)
+    return Rounded(_digits(cell.value, own, exponent), errors, exponent)
 
 
 def rounded_column(cells: Sequence[Cell]) -> list[Rounded | str | Label | None]:
@@ -120,8 +127,11 @@ def rounded_shift(cell: Shift, finest: int = -400, typed: int | None = None) -> 
     # Rounding typed numbers again would turn 3.8 into 4, and 0.2 into 0.20.
     first = Decimal(f"{min(sizes):.12g}").adjusted()
     place = max(_common_place(sizes) if typed is None else min(max(typed, first - 1), first), finest)
+    places = [place, place]
+    if cell.decimals and _are_typed(cell.decimals, sizes):
+        place = min(places := [-each for each in cell.decimals])
     exponent = _exponent(max(*sizes, 10.0**place), place)
-    up, down = (_digits(shift, place, exponent) for shift in (cell.up, cell.down))
+    up, down = map(_digits, (cell.up, cell.down), places, [exponent] * 2)
     if not float(up) and not float(down):
         exponent = 0 if -8 < place < 4 else place
         return Rounded(f"<{_digits(10.0**place, place, exponent)}", (), exponent)
@@ -138,10 +148,18 @@ def _rounded(cell: str | float | Fixed | Uncertain | Label | None) -> Rounded | 
     if isinstance(cell, int):
         return Rounded(str(cell))
     if isinstance(cell, Fixed):
-        return Rounded(_digits(cell.value, -cell.decimals, 0))
+        exponent = (
+            _exponent(abs(cell.value), -cell.decimals) if cell.value and not -4 < cell.decimals < 7 else 0
+        )
+        return Rounded(_digits(cell.value, -cell.decimals, exponent), (), exponent)
     if isinstance(cell, Uncertain):
         return rounded_measurement(cell)
     return cell if cell is None or isinstance(cell, str | Label) else rounded_number(cell)
+
+
+def _are_typed(decimals: Sequence[int], errors: list[float]) -> bool:
+    """Whether so many decimals are a person's choice. A program writes far more than the errors warrant."""
+    return max(decimals) <= _MOST_TYPED_BEYOND - pdg_place(min(filter(None, errors)))
 
 
 def _common_place(sizes: list[float]) -> int:

@@ -126,6 +126,16 @@ def with_error(value: float | None, plus: float | None, minus: float | None = No
     return Uncertain(value, plus or 0.0, None if minus == plus else minus)
 
 
+def as_typed(
+    value: float | None, plus: float | None, minus: float | None, decimals: tuple[int, int] | None
+) -> Cell:
+    """The same, with the decimals that were typed, if they are known."""
+    cell = with_error(value, plus, minus)
+    if isinstance(cell, Uncertain):
+        return replace(cell, decimals=decimals)
+    return fixed(value, decimals[0]) if decimals else cell
+
+
 def fixed(value: float | None, decimals: int) -> Fixed | None:
     """A number with so many decimals, or an empty cell."""
     return None if value is None else Fixed(value, decimals)

@@ -77,10 +77,15 @@ class Measurements(Struct, frozen=True):
     observables: list[str]
     values: Array
     sources: list[ErrorSource]
+    # By the measurement's number, if it was typed: the decimals of its value, and the most of its errors.
+    decimals: dict[int, tuple[int, int]] = {}
 
     def only(self, names: Collection[str]) -> "Measurements":
         """The measurements of these names."""
-        rows = [number for number, name in enumerate(self.names) if name in names]
+        return self.of_rows([number for number, name in enumerate(self.names) if name in names])
+
+    def of_rows(self, rows: list[int]) -> "Measurements":
+        """The measurements of these numbers."""
         sources = []
         for each in self.sources:
             rho = each.correlation
@@ -88,7 +93,8 @@ class Measurements(Struct, frozen=True):
             columns = each.plus[rows], each.minus[rows], each.sign[rows], each.relative[rows]
             sources.append(ErrorSource(each.name, *columns, rho, each.origin))
         kept, observables = ([labels[row] for row in rows] for labels in (self.names, self.observables))
-        return Measurements(kept, observables, self.values[rows], sources)
+        decimals = {new: self.decimals[old] for new, old in enumerate(rows) if old in self.decimals}
+        return Measurements(kept, observables, self.values[rows], sources, decimals)
 
     @classmethod
     def joined(cls, parts: list["Measurements"]) -> "Measurements":
@@ -97,7 +103,9 @@ class Measurements(Struct, frozen=True):
             return parts[0]
         total, start = sum(len(part.names) for part in parts), 0
         sources: dict[str, ErrorSource] = {}
+        decimals: dict[int, tuple[int, int]] = {}
         for part in parts:
+            decimals |= {start + row: each for row, each in part.decimals.items()}
             rows = slice(start, start := start + len(part.names))
             for source in part.sources:
                 if (key := source.name.casefold()) not in sources:
@@ -108,6 +116,5 @@ class Measurements(Struct, frozen=True):
                 whole.sign[rows], whole.relative[rows] = source.sign, source.relative
         names = [name for part in parts for name in part.names]
         observables = [name for part in parts for name in part.observables]
-        return cls(
-            names, observables, np.concatenate([part.values for part in parts]), list(sources.values())
-        )
+        values = np.concatenate([part.values for part in parts])
+        return cls(names, observables, values, list(sources.values()), decimals)

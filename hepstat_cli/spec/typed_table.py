@@ -1,5 +1,6 @@
 """A table of systematic errors, as somebody typed it."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -17,12 +18,17 @@ class TypedCell(Struct, frozen=True):
     slack: float
     least: float | None = None
     percent: bool = False
+    # As typed: of `up` and `down`, or in a range of `up` and `least`.
+    decimals: tuple[int, int] | None = None
 
     def scaled(self, factor: float, percent: bool) -> "TypedCell":
         """In other units."""
         least = None if self.least is None else self.least * factor
         up, down, slack = self.up * factor, self.down * factor, self.slack * factor
-        return TypedCell(up, down, self.reading, slack, least, percent)
+        power, decimals = math.log10(factor) if factor > 0 else 0.5, None
+        if self.decimals and math.isclose(power, round(power), abs_tol=1e-12):
+            decimals = self.decimals[0] - round(power), self.decimals[1] - round(power)
+        return TypedCell(up, down, self.reading, slack, least, percent, decimals)
 
 
 class TypedRow(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """From the inputs and options of `combine` to an average of measurements."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -17,8 +18,9 @@ from hepstat_cli.api.combining.inputs import (
     split_correlation,
 )
 from hepstat_cli.api.inputs.source import document_in
-from hepstat_cli.api.options.access import parsed, parsed_by_name, texts
+from hepstat_cli.api.options.access import parsed, parsed_by_name, parsed_each, texts
 from hepstat_cli.document import Document
+from hepstat_cli.document.results.combine import CombineResult
 from hepstat_cli.errors import InputError, UsageError, in_option, listed, option
 from hepstat_cli.inference.averages.average import average
 from hepstat_cli.inference.averages.correlations import with_correlation, with_covariance, with_replicas
@@ -27,7 +29,7 @@ from hepstat_cli.readers.files import InputFile, open_input
 from hepstat_cli.readers.measurements.values import ignorable, read_measurements, read_typed
 from hepstat_cli.readers.text.matrix import read_matrix, read_replicas
 from hepstat_cli.spec.measurements import Measurements
-from hepstat_cli.syntax.assignments import split_list, split_optional_value
+from hepstat_cli.syntax.assignments import split_list, split_optional_name, split_optional_value
 from hepstat_cli.syntax.names import matching, require_matching
 from hepstat_cli.syntax.ranges import parse_grid
 
@@ -41,10 +43,26 @@ def averaged(inputs: list[LabelledInput], options: CombineOptions) -> Document:
     measurements = with_matrices(with_correlations(measurements, stated), options)
     names, error_model = [source.name for source in measurements.sources], options["error_model"]
     scans = parsed_by_name(options, "scan_correlation", lambda text: (text.split("=")[0], _scan(text, names)))
-    result = average(measurements, error_model or "linear-variance", dict(chain(*scans.values())))
+    result = average(
+        measurements, error_model or "linear-variance", dict(chain(*scans.values())), options["scale_factor"]
+    )
     if error_model and result.method != error_model:
         raise UsageError(f"{option('error_model')} does not apply to symmetric errors")
+    if predictions := parsed_each(options, "prediction", partial(_prediction, result)):
+        from hepstat_cli.inference.averages.tension import tension
+
+        if len(dict(predictions)) < len(predictions):
+            raise UsageError(f"{option('prediction')} is given twice for one observable", "give it one value")
+        result = replace(result, tension=tension(result, dict(predictions)))
     return history.with_result(result)
+
+
+def _prediction(result: CombineResult, text: str) -> tuple[str, Measurements]:
+    """An observable's name, and its prediction. With only one observable, any name is a label."""
+    name, names = split_optional_name(text)[0], [each.name for each in result.observables]
+    if len(names) > 1 and name not in names:
+        raise UsageError(f"{text!r} names no observable", f"write NAME=VALUE, for any of {listed(names)}")
+    return name if len(names) > 1 else names[0], read_typed(text, 1, may_be_bare=True)
 
 
 def read_inputs(

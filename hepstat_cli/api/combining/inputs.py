@@ -40,6 +40,8 @@ class AverageOptions(MatrixOptions, total=False):
         Literal["linear-variance", "linear-sigma"] | None,
         Option("Barlow's likelihood for asymmetric errors; by default linear-variance."),
     ]
+    scale_factor: Annotated[bool, Option("Multiply the average's error by the PDG's scale factor.")]
+    prediction: Annotated[Texts, Option("Give the tension with this value.", "[OBSERVABLE=]VALUE±ERROR")]
 
 
 @section("Joint models")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
+from hepstat_cli.api.converting import DeriveOptions, conversion
 from hepstat_cli.api.inputs.source import has_typed_trials, read_model, refuse_model
 from hepstat_cli.api.inputs.trials import typed_trials
 from hepstat_cli.api.jobs import EvaluationOptions, evaluate, workers
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 # Tails are resolved to about 1e-15, so the ends at this level still have six digits.
 _HIGHEST_CL = 1 - 1e-9
-_OF_ONE_COUNT = ("data", "trials", "cl", "ordering", OutputOptions)
+_OF_ONE_COUNT = ("data", "trials", "cl", "ordering", "derive", OutputOptions)
 
 
 @section("The construction")
@@ -55,7 +56,7 @@ class RegionOptions(TypedDict, total=False):
     ]
 
 
-class BeltOptions(BeltMethodOptions, RegionOptions, MeasurementOptions, EvaluationOptions):
+class BeltOptions(BeltMethodOptions, RegionOptions, MeasurementOptions, DeriveOptions, EvaluationOptions):
     """The options of `belt`."""
 
 
@@ -67,17 +68,17 @@ def run(inputs: Inputs, options: BeltOptions) -> Document:
     bands, the sensitivity and the coverage. Two parameters of interest get a region on a `grid`.
     """
     if has_typed_trials(options) and not inputs and not given(options, BeltOptions, but=_OF_ONE_COUNT):
-        return _binomial(options)
+        return conversion(options, "belt", None)(_binomial(options))
     if not given(options, MeasurementOptions):
         task, document = belt_task(options), read_model(inputs, options)
         if len(pois := _free_pois(document)) == 2 and not options["scan"]:
             return _region(document, pois, options)
         refuse(options, "grid", f"unless {option('poi')} names two free parameters, and none is scanned")
-        return evaluate(document, options, "belt", task)
+        return conversion(options, "belt", document)(evaluate(document, options, "belt", task))
     reason, own = "to a Gaussian measurement", ("gaussian", "sigma")
     refuse_model(inputs, options, reason, but=own)
-    refuse(options, BeltOptions, reason, but=(own, "cl", "ordering", OutputOptions))
-    return Document().with_result(_gaussian(options))
+    refuse(options, BeltOptions, reason, but=(own, "cl", "ordering", "derive", OutputOptions))
+    return conversion(options, "belt", None)(Document().with_result(_gaussian(options)))
 
 
 def belt_task(options: BeltMethodOptions, ends_only: bool = False) -> "Callable[[Likelihood], BeltResult]":
@@ -140,7 +141,7 @@ def _free_pois(document: Document) -> list[str]:
 def _region(document: Document, pois: list[str], options: BeltOptions) -> Document:
     from hepstat_cli.inference.region.construction import region_belt
 
-    refuse(options, ("ordering", "raw_upper", PointOptions), "to a region of two parameters")
+    refuse(options, ("ordering", "raw_upper", "derive", PointOptions), "to a region of two parameters")
     grids = in_order(parsed_each(options, "grid", named_grid), pois)
     with workers(options):
         return document.with_result(

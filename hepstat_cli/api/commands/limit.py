@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
+from hepstat_cli.api.converting import DeriveOptions, conversion
 from hepstat_cli.api.inputs.source import read_model
 from hepstat_cli.api.jobs import EvaluationOptions, MinimizerOptions, evaluate
 from hepstat_cli.api.options.access import only_with, parsed_each, refuse
@@ -92,7 +93,7 @@ class LimitMethodOptions(MinimizerOptions, ToyOptions, PriorOptions, total=False
     at: Annotated[float | None, Option("Test only this value, and find no limit.", "MU", check=positive)]
 
 
-class LimitOptions(LimitMethodOptions, EvaluationOptions):
+class LimitOptions(LimitMethodOptions, DeriveOptions, EvaluationOptions):
     """The options of `limit`."""
 
 
@@ -104,7 +105,9 @@ def run(inputs: Inputs, options: LimitOptions) -> Document:
     limit, and else the asymptotic formulae.
     """
     task = limit_task(options)
-    return evaluate(read_model(inputs, options), options, "limit", task)
+    refuse(options, () if options["at"] is None else "derive", f"with {option('at')}, which finds no limit")
+    document = read_model(inputs, options)
+    return conversion(options, "limit", document)(evaluate(document, options, "limit", task))
 
 
 def limit_task(options: LimitMethodOptions, bands: bool = True) -> "Callable[[Likelihood], LimitResult]":

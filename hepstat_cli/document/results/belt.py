@@ -41,6 +41,21 @@ class BeltRegion(Record, frozen=True, kw_only=True):
     lines: list[list[tuple[float, float]]]
 
 
+class DerivedInterval(Record, frozen=True, kw_only=True):
+    """The interval of a monotonic formula of the POI. An end is null if it is infinite, or the POI's is."""
+
+    formula: str
+    lower: float | None
+    upper: float | None
+    # The formula at the POI's sensitivity.
+    sensitivity: float | None
+    gaps: list[tuple[float, float]] | None = None
+    # From the number of toys.
+    lower_error: float | None = None
+    upper_error: float | None = None
+    sensitivity_error: float | None = None
+
+
 class BeltResult(Record, frozen=True, kw_only=True):
     """A Neyman construction, and the interval that it gives for the data."""
 
@@ -79,3 +94,4 @@ class BeltResult(Record, frozen=True, kw_only=True):
     failed_toys: int | None = None
     # For two parameters, in place of the ends and the bands.
     region: BeltRegion | None = None
+    derived: dict[str, DerivedInterval] | None = None

@@ -17,6 +17,8 @@ class CombinedInput(Record, frozen=True, kw_only=True):
     negative_weight: bool = False
     # With the measurements of other observables that have its name, by observable.
     correlations: dict[str, float] | None = None
+    # With which the value and its errors were typed. 1.2e3 has −2.
+    decimals: tuple[int, int] | None = None
 
 
 class Observable(Record, frozen=True, kw_only=True):
@@ -48,6 +50,30 @@ class CorrelationScan(Record, frozen=True, kw_only=True):
 
     source: str
     points: list[ScanPoint]
+
+
+class PredictedValue(Record, frozen=True, kw_only=True):
+    """`difference` is the average less the prediction, and `pull` that over its `error`."""
+
+    observable: str
+    value: float
+    plus: float
+    minus: float
+    difference: float
+    error: float
+    pull: float
+    # With which the value and its errors were typed.
+    decimals: tuple[int, int] | None = None
+
+
+class Tension(Record, frozen=True, kw_only=True):
+    """Of the average with all `predictions` together. `z` and `p_value` are two-sided."""
+
+    z: float
+    p_value: float
+    chi2: float
+    dof: int
+    predictions: list[PredictedValue]
 
 
 class SharedParameter(Record, frozen=True, kw_only=True):
@@ -86,8 +112,10 @@ class CombineResult(Record, frozen=True, kw_only=True):
     chi2: float | None
     dof: int | None
     p_value: float | None
-    # The Particle Data Group's. It is reported, and not applied to any error.
+    # The Particle Data Group's. The average's errors include it only if they are `scaled`.
     scale_factor: float | None
+    scaled: bool = False
+    tension: Tension | None = None
     # Why a number is null.
     reason: str | None = None
     observables: list[Observable]

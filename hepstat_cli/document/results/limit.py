@@ -1,6 +1,7 @@
 """The result of `limit`."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from hepstat_cli.document.results import Record
 from hepstat_cli.document.results.bayes import BayesSummary
@@ -33,6 +34,19 @@ class Cls(Record, frozen=True, kw_only=True):
     expected_errors: list[float] | None = None
 
 
+class DerivedLimit(Record, frozen=True, kw_only=True):
+    """The limit on a monotonic formula of the POI. It is a lower one if the formula falls."""
+
+    formula: str
+    side: Literal["upper", "lower"]
+    observed: float | None
+    # In rising order, so a lower limit has the POI's +2σ first. One is null where the POI's is unbounded.
+    expected: list[float | None] | None
+    # From Monte Carlo, where toys were used.
+    observed_error: float | None = None
+    expected_errors: list[float | None] | None = None
+
+
 class LimitResult(Record, frozen=True, kw_only=True):
     """An upper limit, or with `at` the test of one value."""
 
@@ -56,3 +70,4 @@ class LimitResult(Record, frozen=True, kw_only=True):
     bayes: BayesSummary | None = None
     # The values tested on the way, in rising order.
     curve: list[Cls] | None = None
+    derived: dict[str, DerivedLimit] | None = None

@@ -15,6 +15,8 @@ class ErrorSize(Record, frozen=True, kw_only=True):
     least_minus: float | None = None
     # What Barlow's addition moves the central value by.
     shift: float | None = None
+    # With which `plus` and `minus` were typed, if they are no sum.
+    decimals: tuple[int, int] | None = None
 
 
 class SourceShifts(Record, frozen=True, kw_only=True):
@@ -29,6 +31,8 @@ class SourceShifts(Record, frozen=True, kw_only=True):
     line: int | None = None
     reading: CellReading | None = None
     least: float | None = None
+    # With which `up` and `down` were typed, or in a range `up` and `least`.
+    decimals: tuple[int, int] | None = None
     # What a group holds.
     members: list[str] | None = None
     # The per-bin parameter that this is one bin of.
@@ -70,6 +74,8 @@ class ErrorColumn(Record, frozen=True, kw_only=True):
     reason: str | None = None
     # The result itself, where it is known.
     value: float | None = None
+    # With which it was typed.
+    value_decimals: int | None = None
     # Errors are in per cent of the result.
     percent: bool = False
     printed: list[PrintedTotal] | None = None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.document.results import combine as results
-from hepstat_cli.errors import InputError, NoResultError, listed, option
+from hepstat_cli.errors import InputError, NoResultError, UsageError, listed, option
 from hepstat_cli.inference.averages.asymmetric import AsymmetricChi2, ErrorModel
 from hepstat_cli.inference.averages.budget import ErrorBudget, Estimate, blue
 from hepstat_cli.inference.averages.correlations import require_possible, require_stated
@@ -74,9 +74,10 @@ class Average:
         error = math.sqrt(self.best.covariance[observable, observable])
         return self.asymmetric.pieces(observable) if self.asymmetric else [(-error, error)]
 
-    def observable(self, number: int) -> results.Observable:
-        """One combined quantity. Its breakdown adds in quadrature to its error."""
-        value, pieces = float(self.best.values[number]), self.pieces(number)
+    def observable(self, number: int, factor: float = 1.0) -> results.Observable:
+        """One combined quantity, with its errors times `factor`. Its breakdown adds in quadrature to them."""
+        value = float(self.best.values[number])
+        pieces = [(factor * low, factor * high) for low, high in self.pieces(number)]
         plus, minus = pieces[-1][1], -pieces[0][0]
         intervals = [(value + low, value + high) for low, high in pieces] if len(pieces) > 1 else None
         if intervals:
@@ -85,7 +86,7 @@ class Average:
             journal.warn("several-minima", message)
         error, weights = 0.5 * (plus + minus), self.best.weights[number]
         sizes = self.budget.breakdown(weights * self.best.sigma / self.budget.sigma)
-        # This is 1 for symmetric errors. Asymmetric ones were linearised, so their shares are rescaled.
+        # It is `factor` for symmetric errors. Asymmetric ones were linearised, so shares are rescaled.
         stretch = error / math.hypot(*sizes.values())
         return results.Observable(
             name=self.observables[number],
@@ -117,6 +118,7 @@ class Average:
                 observable=self.measurements.observables[i] if len(self.observables) > 1 else None,
                 negative_weight=bool(own_weights[i] < -1e-10),
                 correlations=self._correlations(i, namesakes[name]),
+                decimals=self.measurements.decimals.get(i),
             )
             for i, name in enumerate(self.measurements.names)
         ]
@@ -147,11 +149,23 @@ def average(
     measurements: Measurements,
     model: ErrorModel = "linear-variance",
     scans: dict[str, list[float]] | None = None,
+    scaled: bool = False,
 ) -> results.CombineResult:
-    """The combination. `scans` gives sources, and the correlations to try for each."""
+    """The combination. `scans` gives sources, and the correlations to try for each.
+
+    If `scaled`, its errors are multiplied by the scale factor.
+    """
     require_stated(measurements)
     found = Average(measurements, model)
-    observables = [found.observable(number) for number in range(len(found.observables))]
+    if scaled and len(found.observables) > 1:
+        cause = (
+            f"{option('scale_factor')} is defined for one observable, and there are {len(found.observables)}"
+        )
+        raise UsageError(cause, "average each on its own")
+    factor = found.scale_factor()
+    observables = [
+        found.observable(number, factor if scaled else 1.0) for number in range(len(found.observables))
+    ]
     inputs = found.inputs()
     if negative := listed(each.name for each in inputs if each.negative_weight):
         message = f"negative weight for {negative}: the result leans on the correlations"
@@ -166,13 +180,15 @@ def average(
         **headline(one),
         chi2=found.best.chi2,
         dof=dof,
-        p_value=agreement(found.best.chi2, dof) if dof else None,
-        scale_factor=found.scale_factor() if dof else None,
+        p_value=agreement(found.best.chi2, dof, factor if scaled else 1.0) if dof else None,
+        scale_factor=factor if dof else None,
+        scaled=scaled,
         reason="; ".join(reasons) or None,
         observables=observables,
         inputs=inputs,
         correlation=None if one else (found.best.covariance / errors / errors[:, None]).tolist(),
-        scans=[_scan(measurements, model, name, grid) for name, grid in (scans or {}).items()] or None,
+        scans=[_scan(measurements, model, name, grid, scaled) for name, grid in (scans or {}).items()]
+        or None,
     )
 
 
@@ -181,23 +197,27 @@ def headline(one: results.Observable | None) -> dict[str, Any]:
     return {key: one and getattr(one, key) for key in results.Observable.__struct_fields__ if key != "name"}
 
 
-def agreement(chi2: float, dof: int) -> float:
-    """The p-value of the inputs' χ², with a warning if it is small."""
+def agreement(chi2: float, dof: int, factor: float = 1.0) -> float:
+    """The p-value of the inputs' χ², with a warning if it is small. The error has been scaled by `factor`."""
     p_value = math.exp(log_chi2_sf(chi2, dof))
     if p_value < INCOMPATIBLE:
         message = f"the inputs disagree (χ² = {chi2:.3g} for {dof} degrees of freedom, p = {p_value:.2g})"
-        journal.warn("incompatible", f"{message}, and the combined error does not allow for that")
+        cure = f"is scaled by {factor:.3g}" if factor > 1 else "does not allow for that"
+        journal.warn("incompatible", f"{message}, and the combined error {cure}")
     return p_value
 
 
 def _scan(
-    measurements: Measurements, model: ErrorModel, name: str, grid: list[float]
+    measurements: Measurements, model: ErrorModel, name: str, grid: list[float], scaled: bool
 ) -> results.CorrelationScan:
     points = []
     for rho in grid:
         try:
             found = Average(_with_correlation(measurements, name, rho), model)
-            errors = [float(np.ptp(found.pieces(number))) / 2 for number in range(len(found.observables))]
+            factor = found.scale_factor() if scaled else 1.0
+            errors = [
+                factor * float(np.ptp(found.pieces(number))) / 2 for number in range(len(found.observables))
+            ]
             values, chi2 = found.best.values.tolist(), found.best.chi2
             points.append(results.ScanPoint(correlation=rho, values=values, errors=errors, chi2=chi2))
         except (InputError, NoResultError) as error:

@@ -41,7 +41,13 @@ def magnitude(source: SourceShifts) -> float:
 def from_cell(name: str, cell: TypedCell, line: int | None = None) -> SourceShifts:
     """A typed cell as a source."""
     return SourceShifts(
-        name=name, line=line, up=cell.up, down=cell.down, reading=cell.reading, least=cell.least
+        name=name,
+        line=line,
+        up=cell.up,
+        down=cell.down,
+        reading=cell.reading,
+        least=cell.least,
+        decimals=cell.decimals,
     )
 
 

@@ -74,6 +74,11 @@ class _Totals:
         stat = table.cells(number, "statistical")
         column = self._summed(table.columns[number], self._sources(cells), self._sources(stat))
         percent = any(cell.percent for _, cell in cells + stat)
+        if column.stat and len(stat) == 1 and not self.recipe.symmetrise and (typed := stat[0][1].decimals):
+            in_order = typed if stat[0][1].up >= stat[0][1].down else (typed[1], typed[0])
+            column = replace(column, stat=replace(column.stat, decimals=in_order))
+        if typed := next((cell.decimals for _, cell in table.cells(number, "value")), None):
+            column = replace(column, value_decimals=typed[0])
         return replace(column, value=self._value(number), percent=percent, printed=printed or None)
 
     def ratio(self, top: int, bottom: int, common: set[str]) -> ErrorColumn:
@@ -192,7 +197,10 @@ def _is_close(total: TypedCell, cells: Cells) -> bool:
 
 def _symmetrised(source: SourceShifts) -> SourceShifts:
     size = math.copysign(magnitude(source), (source.up or 0) - (source.down or 0))
-    return replace(source, up=size, down=-size)
+    typed = source.decimals
+    if typed and source.least is None:
+        typed = (typed[abs(source.down or 0) > abs(source.up or 0)],) * 2
+    return replace(source, up=size, down=-size, decimals=typed)
 
 
 def _nudged(cell: TypedCell, way: int) -> TypedCell:
@@ -213,6 +221,7 @@ def _quotient(top: SourceShifts, bottom: SourceShifts, common: bool) -> SourceSh
             return SourceShifts(name=a.name, up=(a.up or 0) - (b.up or 0), down=(a.down or 0) - (b.down or 0))
         return max(a, b, key=magnitude) if common else replace(as_source(added([a, inverse])), name=a.name)
 
+    top, bottom = replace(top, decimals=None), replace(bottom, decimals=None)
     upper = shifts(replace(top, least=None), replace(bottom, least=None))
     if top.least is None and bottom.least is None:
         return upper

@@ -2,8 +2,11 @@
 
 import re
 
+from msgspec.structs import replace
+
 from hepstat_cli.errors import InputError
 from hepstat_cli.spec.typed_table import CellReading, TypedCell
+from hepstat_cli.syntax.digits import typed_decimals
 from hepstat_cli.syntax.quantities import NUMBER, PLUS_MINUS, UNSIGNED, plain_signs
 
 _MARKUP = re.compile(
@@ -46,7 +49,15 @@ def parse_cell(text: str) -> TypedCell | None:
     cell = _parsed(plain, "%" in text)
     if cell is None or not max(abs(cell.up), abs(cell.down), cell.slack) < 1e100:
         raise InputError(f"{text[:80]!r} is not an error of the form {_FORMS}")
-    return cell
+    sizes = [cell.up, cell.down] if cell.least is None else [cell.least, cell.up]
+    decimals = typed_decimals(plain, sizes)[:: 1 if cell.least is None else -1]
+    # The side that was not typed, or only as 0, follows the other.
+    known = [
+        each
+        for each, size in zip(decimals, (cell.up, cell.least or cell.down), strict=True)
+        if size and each is not None
+    ]
+    return replace(cell, decimals=(known[0], known[-1])) if known else cell
 
 
 def _parsed(plain: str, percent: bool) -> TypedCell | None:

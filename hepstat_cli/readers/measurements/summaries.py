@@ -60,7 +60,7 @@ def without_summary(found: Measurements) -> Measurements:
         values, sizes = found.values[rows[~is_suspect]], errors[rows[~is_suspect]]
         for row in rows[is_suspect] if len(values) else ():
             kept[row] = _is_measurement(found.names[row], found.values[row], errors[row], values, sizes)
-    return found if kept.all() else _rows(found, np.flatnonzero(kept).tolist())
+    return found if kept.all() else found.of_rows(np.flatnonzero(kept).tolist())
 
 
 def _is_measurement(name: str, value: float, error: float, values: Array, errors: Array) -> bool:
@@ -87,12 +87,3 @@ def _is_weighted_mean(value: float, error: float, values: Array, errors: Array) 
     weights = (errors.min() / errors) ** 2
     spread = errors.min() / np.sqrt(weights.sum())
     return is_near(error, spread) and bool(abs(value - np.average(values, weights=weights)) <= 0.1 * spread)
-
-
-def _rows(found: Measurements, rows: list[int]) -> Measurements:
-    sources = [
-        replace(s, plus=s.plus[rows], minus=s.minus[rows], sign=s.sign[rows], relative=s.relative[rows])
-        for s in found.sources
-    ]
-    names, observables = ([each[row] for row in rows] for each in (found.names, found.observables))
-    return Measurements(names, observables, found.values[rows], sources)

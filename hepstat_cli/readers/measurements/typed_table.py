@@ -140,7 +140,7 @@ def _row(table: TextTable, row: Row, name: str, columns: list[int], forced: set[
         if role == "value" and (cell := cells[-1]):
             if cell.reading not in ("symmetric", "one-sided"):
                 raise table.fault(row, column, f"{text!r} is not a single value")
-            cells[-1] = TypedCell(cell.up or cell.down, 0.0, "symmetric", 0.0)
+            cells[-1] = TypedCell(cell.up or cell.down, 0.0, "symmetric", 0.0, decimals=cell.decimals)
     return TypedRow(name, row.line, role, cells)
 
 

@@ -17,10 +17,13 @@ from hepstat_cli.readers.text.table import TextTable
 from hepstat_cli.readers.text.units import conversion, is_percent, split_unit
 from hepstat_cli.spec.measurements import ONLY_OBSERVABLE, Error, ErrorSource, Measurements
 from hepstat_cli.syntax.assignments import split_optional_name
+from hepstat_cli.syntax.digits import typed_decimals
 from hepstat_cli.syntax.names import fold, matching
 from hepstat_cli.syntax.quantities import UNSIGNED, parse_measurement, plain_signs
 
 MAX_MEASUREMENTS = 200_000
+# A longer table was not typed, and its numbers are rounded like results.
+_MOST_TYPED = 1000
 # Sizes beyond these would overflow when squared and multiplied.
 LARGEST, SMALLEST = 1e100, 1e-100
 
@@ -43,7 +46,9 @@ def read_typed(argument: str, number: int, may_be_bare: bool = False) -> Measure
     except InputError as error:
         raise UsageError(error.cause, error.advice) from None
     sources = [ErrorSource.of(source, [error]) for source, error in errors.items()]
-    return _checked([name or str(number)], [ONLY_OBSERVABLE], np.array([value]), sources)
+    return _with_decimals(
+        _checked([name or str(number)], [ONLY_OBSERVABLE], np.array([value]), sources), [text]
+    )
 
 
 def holds_measurements(table: TextTable) -> bool:
@@ -112,7 +117,26 @@ def read_measurements(
         if len({source.name.casefold() for source in sources}) < len(sources):
             raise InputError(f"an error is given twice, among {listed(each.name for each in sources)}")
         found = _checked(names, observables, values, sources)
+        if len(table.rows) <= _MOST_TYPED:
+            used = [value, *columns.values()]
+            found = _with_decimals(found, [" ".join(table.decimal(r, c) for c in used) for r in table.rows])
         return found if no_totals else without_summary(without_total(found))
+
+
+def _with_decimals(found: Measurements, texts: list[str]) -> Measurements:
+    """With the digits of the `texts` that its rows were read from. Relative errors follow their value's."""
+    decimals = {}
+    for row, text in enumerate(texts):
+        absolute = (each for each in found.sources if not each.relative[row])
+        sizes = [
+            size for each in absolute for size in dict.fromkeys((each.plus[row], each.minus[row])) if size
+        ]
+        own, *others = typed_decimals(text, [found.values[row], *sizes])
+        of_errors = max((each for each in others if each is not None), default=own)
+        if own is not None and of_errors is not None:
+            # A zero has no size that would tell its power of ten.
+            decimals[row] = (own if found.values[row] or "e" not in text.lower() else of_errors, of_errors)
+    return replace(found, decimals=decimals)
 
 
 def _name_column(table: TextTable) -> int | None:

@@ -124,9 +124,9 @@ def data_tables(document: Document, shown: str, tables: list[Table]) -> list[Hep
     """Everything of the result `shown` that is worth keeping with a paper."""
     at_points = is_at_points(document, shown)
     if shown == "limit" and at_points and any(shown in point.results.stored for point in document.points):
-        return list(_point_limits(document))
+        return [*_point_limits(document), *(from_table(each) for each in tables if each.name == "derived")]
     if shown == "limit" and (limit := document.results.get(LimitResult)):
-        return [*_limit(limit, document.asimov), *map(from_table, tables[1:] if limit.bayes else ())]
+        return [*_limit(limit, document.asimov), *map(from_table, tables[1:])]
     printed = [from_table(table) for table in tables]
     if shown == "fit" and not at_points and (fit := document.results.get(FitResult)):
         look = None if document.model is None else document.spec.config.presentation

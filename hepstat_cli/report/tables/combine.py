@@ -1,14 +1,14 @@
 """Tables of an average, or of a joint model."""
 
-from hepstat_cli.document.results.combine import CombinedInput, CombineResult, CorrelationScan
-from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Table, Uncertain, fixed, with_error
+from hepstat_cli.document.results.combine import CombinedInput, CombineResult, CorrelationScan, Tension
+from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Table, Uncertain, as_typed, fixed, with_error
 
 _BRIEF = 40
 
 
 def combine_tables(result: CombineResult) -> list[Table]:
     """The inputs beside their combination, and then the details."""
-    found = [_inputs(result)]
+    found = [_inputs(result), *([_tension(result, result.tension)] if result.tension else [])]
     names = [each.name for each in result.observables]
     if result.observables and len(sources := result.observables[0].breakdown) > 1:
         rows: list[list[Cell]] = [
@@ -48,7 +48,7 @@ def _inputs(result: CombineResult) -> Table:
         return [
             Label(each.name),
             *([Label(each.observable or "")] if several else []),
-            with_error(each.value, each.plus, each.minus),
+            as_typed(each.value, each.plus, each.minus, each.decimals),
             fixed(each.pull, 2),
             *(Fixed(observable.weights[number], 3) for observable in observables),
         ]
@@ -76,10 +76,29 @@ def _notes(result: CombineResult) -> tuple[str, ...]:
         return (f"No test of compatibility: {_why_untested(result)}.",)
     notes = [f"Compatibility: χ² = {result.chi2:.2f}, dof = {result.dof}; p = {result.p_value:.2g}."]
     if result.scale_factor and result.scale_factor > 1:
-        notes.append(f"The PDG scale factor is {result.scale_factor:.2f}; it is not applied.")
+        state = "the error includes it" if result.scaled else "it is not applied"
+        notes.append(f"The PDG scale factor is {result.scale_factor:.2f}; {state}.")
     if result.poi and result.error is None:
         notes.append("The joint fit ends on a bound, and has no Hessian error; the test lifts that bound.")
     return (*notes, *(f"{each.name}: {each.reason}." for each in result.inputs[:_BRIEF] if each.plus is None))
+
+
+def _tension(result: CombineResult, tension: Tension) -> Table:
+    combined, predictions = {each.name: each for each in result.observables}, tension.predictions
+    averages = [combined[each.observable] for each in predictions]
+    columns: dict[str, list[Cell]] = {
+        "Observable": [Label(each.name) for each in averages],
+        "Combined": [with_error(each.value, each.plus, each.minus) for each in averages],
+        "Prediction": [as_typed(each.value, each.plus, each.minus, each.decimals) for each in predictions],
+        "Difference": [Uncertain(each.difference, each.error) for each in predictions],
+        "Pull": [Fixed(each.pull, 2) for each in predictions],
+    }
+    together = f"χ² = {tension.chi2:.2f}, dof = {tension.dof}; " * (tension.dof > 1)
+    chance = f", p = {tension.p_value:#.2g}" * (tension.p_value > 0)
+    notes = [f"Tension: {together}{tension.z:.2f}σ{chance}, two-sided."]
+    return Table.of_columns(
+        "Comparison with the prediction", columns, notes=notes, role="summary", name="tension"
+    )
 
 
 def _why_untested(result: CombineResult) -> str | None:

@@ -1,21 +1,24 @@
 """One result at many signal points, as a table with a row for each."""
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from hepstat_cli.document import Document, Point
 from hepstat_cli.document.results import Record, result_type
-from hepstat_cli.document.results.belt import BeltResult
+from hepstat_cli.document.results.belt import BeltResult, DerivedInterval
 from hepstat_cli.document.results.exclusion import ExclusionResult, PointExclusion
 from hepstat_cli.document.results.fit import FitResult
-from hepstat_cli.document.results.limit import Cls, LimitResult
+from hepstat_cli.document.results.limit import Cls, DerivedLimit, LimitResult
 from hepstat_cli.document.results.profile import ProfileResult
 from hepstat_cli.document.results.significance import SignificanceResult
 from hepstat_cli.document.results.syst_table import SystTableResult
+from hepstat_cli.report.labels import plain
 from hepstat_cli.report.pieces import pieces_in_words
 from hepstat_cli.report.rounding import interval_ends, percent
-from hepstat_cli.report.table import Cell, Fixed, Shift, Table, fixed
+from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Table, fixed
 from hepstat_cli.report.tables.fit import estimate
 from hepstat_cli.report.tables.wording import first_reasons, limit_title, nominal_signal, signal_advice
 
@@ -61,7 +64,27 @@ def point_tables(document: Document, shown: str) -> list[Table]:
         title += f", of {first.poi} at {percent(first.cl)} CL"
     if "Method" not in columns and any(methods):
         title += f" ({next(filter(None, methods))})"
-    return [Table.of_columns(title, columns, notes=notes, keys=len(keys))]
+    table = Table.of_columns(title, columns, notes=notes, keys=len(keys))
+    if not isinstance(first, LimitResult | BeltResult):
+        return [table]
+    return [table, *(_derived(name, first, results, keys) for name in first.derived or ())]
+
+
+def _derived(
+    name: str, first: LimitResult | BeltResult, results: Sequence[Any], keys: dict[str, list[Cell]]
+) -> Table:
+    """A formula of the POI at each point."""
+    found = [each.derived[name] if each else None for each in results]
+    cells = [_cells(each) if each else {} for each in found]
+    title = f"Interval at each point, of {plain(Label(name))} at {percent(first.cl)} CL"
+    if isinstance(first, LimitResult):
+        title = limit_title(first, name)
+        if len({each.side for each in found if each}) > 1:
+            title = f"Limits {title.split(maxsplit=2)[2]}"
+            cells = [row | {"Side": each and each.side} for row, each in zip(cells, found, strict=True)]
+    columns = keys | {key: [row.get(key) for row in cells] for key in dict.fromkeys(chain(*cells))}
+    notes = [f"{name} = {next(filter(None, found)).formula}"]
+    return Table.of_columns(title, columns, notes=notes, keys=len(keys), name="derived")
 
 
 def point_keys(points: Sequence[Point]) -> dict[str, list[Cell]]:
@@ -72,7 +95,7 @@ def point_keys(points: Sequence[Point]) -> dict[str, list[Cell]]:
     return values if distinct else {"Point": [point.name for point in points], **values}
 
 
-def _limits(numbers: LimitResult | Cls | PointExclusion) -> dict[str, Cell]:
+def _limits(numbers: LimitResult | Cls | PointExclusion | DerivedLimit) -> dict[str, Cell]:
     expected: list[Cell] = [UNBOUNDED if each is None else each for each in numbers.expected or ()]
     return {"Observed": numbers.observed, **dict(zip(EXPECTED, expected, strict=False))}
 
@@ -80,6 +103,8 @@ def _limits(numbers: LimitResult | Cls | PointExclusion) -> dict[str, Cell]:
 def _cells(result: Record) -> dict[str, Cell]:
     if isinstance(result, LimitResult):
         return _limits(result.cls or result)
+    if isinstance(result, DerivedLimit):
+        return _limits(result)
     if isinstance(result, SignificanceResult):
         expected = {"Expected Z": fixed(z, 2)} if (z := result.shown_expected_z) is not None else {}
         return {"Z": fixed(result.z, 2), "p-value": result.p_value, **expected, "Best fit": result.best_fit}
@@ -103,7 +128,7 @@ def _cells(result: Record) -> dict[str, Cell]:
             for part, size in (("syst", column.syst), ("stat", column.stat), ("total", column.total))
             if size
         }
-    if isinstance(result, BeltResult):
+    if isinstance(result, BeltResult | DerivedInterval):
         lower, upper = interval_ends(result.lower, result.upper)
         gaps = {"Pieces": pieces_in_words(result)} if result.gaps else {}
         return {"Lower": lower, "Upper": upper, **gaps, "Sensitivity": result.sensitivity}

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from hepstat_cli.document.results.syst_table import ErrorColumn, ErrorSize, SourceShifts, SystTableResult
 from hepstat_cli.errors import listed
-from hepstat_cli.report.rounding import rounded_measurement, rounded_shift
-from hepstat_cli.report.table import Cell, Label, Shift, Table, Uncertain
+from hepstat_cli.report.rounding import pdg_place, rounded_measurement, rounded_shift
+from hepstat_cli.report.table import Cell, Label, Shift, Table, Uncertain, fixed
 
 _BRIEF, _MOST_QUOTED = 40, 10
 _ROLES = {
@@ -74,12 +74,12 @@ def _titled(name: str, column: ErrorColumn) -> str:
     return f"{name} [%]" if column.percent and "%" not in name else name
 
 
-def _digits(size: float) -> str:
-    return f"{size:g}" if size == float(f"{size:.2g}") else _rounded(size)
+def _digits(size: float, decimals: int | None) -> str:
+    return f"{size:g}" if decimals is None and size == float(f"{size:.2g}") else _rounded(size, decimals)
 
 
-def _rounded(size: float) -> str:
-    rounded = rounded_shift(Shift(size, -size))
+def _rounded(size: float, decimals: int | None = None) -> str:
+    rounded = rounded_shift(Shift(size, -size, None if decimals is None else (decimals, decimals)))
     digits = "".join(rounded.errors).lstrip("±") or "0"
     return f"{digits}e{rounded.exponent}" if rounded.exponent else digits
 
@@ -88,26 +88,41 @@ def _cell(source: SourceShifts | None) -> Cell:
     if source is None or source.up is None or source.down is None:
         return None
     most = max(abs(source.up), abs(source.down))
+    of_most, of_least = source.decimals or (None, None)
     if source.reading == "bound":
-        return Label(f"$<{most:g}$")
+        digits, _, power = _digits(most, of_most).partition("e")
+        return Label(f"$<{digits}$" if not power else rf"$<{digits}\times 10^{{{int(power)}}}$")
     if source.least is not None:
-        return f"{_digits(source.least)}–{_digits(most)}"
-    return Shift(source.up, source.down)
+        return f"{_digits(source.least, of_least)}–{_digits(most, of_most)}"
+    return Shift(source.up, source.down, source.decimals)
 
 
-def _size(size: ErrorSize | None) -> Cell:
+def _size(size: ErrorSize | None, column: ErrorColumn) -> Cell:
     if size is None or size.least_plus is None or size.least_minus is None:
-        return Shift(size.plus, -size.minus) if size else None
-    plus = f"{_rounded(size.least_plus)}–{_rounded(size.plus)}"
-    minus = f"{_rounded(size.least_minus)}–{_rounded(size.minus)}"
+        return Shift(size.plus, -size.minus, size.decimals or _of_sum(size, column)) if size else None
+    sides = (size.least_plus, size.plus), (size.least_minus, size.minus)
+    plus, minus = ("–".join(dict.fromkeys(map(_rounded, ends))) for ends in sides)
     return plus if plus == minus else f"+({plus}) −({minus})"
 
 
+def _of_sum(size: ErrorSize, column: ErrorColumn) -> tuple[int, int] | None:
+    """A sum of typed errors has the decimals of its larger parts, and at least those of the PDG's rule."""
+    total = max(size.plus, size.minus)
+    larger = (each for each in column.sources if max(abs(each.up or 0), abs(each.down or 0)) > total / 4)
+    typed = [max(each.decimals) for each in larger if each.decimals] + [
+        *(column.stat.decimals or () if column.stat else ())
+    ]
+    if not typed or not min(size.plus, size.minus):
+        return None
+    decimals = max(*typed, -pdg_place(min(size.plus, size.minus)))
+    return decimals, decimals
+
+
 def _totals(columns: list[ErrorColumn]) -> list[list[Cell]]:
-    rows: list[list[Cell]] = [["Total systematic", *(_size(column.syst) for column in columns)]]
+    rows: list[list[Cell]] = [["Total systematic", *(_size(column.syst, column) for column in columns)]]
     if any(column.stat or column.total != column.syst for column in columns):
-        rows.append(["Statistical", *(_size(column.stat) for column in columns)])
-        rows.append(["Total", *(_size(column.total) for column in columns)])
+        rows.append(["Statistical", *(_size(column.stat, column) for column in columns)])
+        rows.append(["Total", *(_size(column.total, column) for column in columns)])
     if any(column.total.shift is not None for column in columns):
         rows.append(["Shift of the central value", *(column.total.shift for column in columns)])
     return rows
@@ -146,9 +161,18 @@ def _without_ranges(column: ErrorColumn) -> ErrorColumn:
     def upper(size: ErrorSize) -> ErrorSize:
         return replace(size, least_plus=None, least_minus=None)
 
-    sources = [replace(source, reading=None, least=None) for source in column.sources]
+    sources = [
+        replace(
+            source, reading=None, least=None, decimals=None if source.least is not None else source.decimals
+        )
+        for source in column.sources
+    ]
     stat = upper(column.stat) if column.stat else None
     return replace(column, sources=sources, syst=upper(column.syst), stat=stat, total=upper(column.total))
+
+
+def _value(column: ErrorColumn) -> Cell:
+    return column.value if column.value_decimals is None else fixed(column.value, column.value_decimals)
 
 
 def _typed(result: SystTableResult, role: Literal["summary", "bulk"]) -> Table:
@@ -156,7 +180,7 @@ def _typed(result: SystTableResult, role: Literal["summary", "bulk"]) -> Table:
     by_place = [{(source.line, source.name): source for source in column.sources} for column in columns]
     rows: list[list[Cell]] = []
     if any(column.value is not None for column in columns):
-        rows.append(["Value", *(column.value for column in columns)])
+        rows.append(["Value", *map(_value, columns)])
     rules, shown = [len(rows)], set()
     for row in typed:
         place = (None, row.group) if row.group else (row.line, row.name)

@@ -1,14 +1,19 @@
 """Tables of tests: limits, what they exclude, significances, and belts."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from hepstat_cli.document.results.bayes import BayesSummary
-from hepstat_cli.document.results.belt import BeltResult
+from hepstat_cli.document.results.belt import BeltResult, DerivedInterval
 from hepstat_cli.document.results.exclusion import ExcludedRange, ExclusionResult
 from hepstat_cli.document.results.lee import LeeResult
-from hepstat_cli.document.results.limit import LimitResult
+from hepstat_cli.document.results.limit import Cls, DerivedLimit, LimitResult
 from hepstat_cli.document.results.significance import SignificanceResult
+from hepstat_cli.report.labels import plain
 from hepstat_cli.report.pieces import pieces_in_words
 from hepstat_cli.report.rounding import interval_ends, percent, rounded_number
-from hepstat_cli.report.table import Cell, Fixed, Table, Uncertain, fixed, with_error
+from hepstat_cli.report.table import Cell, Fixed, Label, Table, Uncertain, fixed, with_error
 from hepstat_cli.report.tables.points import EXPECTED, UNBOUNDED
 from hepstat_cli.report.tables.region import region_tables
 from hepstat_cli.report.tables.wording import (
@@ -33,7 +38,19 @@ _LEE_SAMPLES = {
 
 def limit_tables(result: LimitResult) -> list[Table]:
     """The observed and expected numbers, one to a row, and the posteriors of a Bayesian limit."""
-    numbers = result.cls or result
+    method = toy_note(result.toys) if result.toys else _METHODS.get(result.method)
+    notes = [note for note in (method, None if result.cls else sentence(result.reason)) if note]
+    columns = ["Test", "CLs" if result.rule == "cls" else "CLs+b"] if result.cls else ["Limit", result.poi]
+    tables = [replace(_limit_table(limit_title(result), columns, result.cls or result), notes=notes)]
+    for name, each in (result.derived or {}).items():
+        table = _limit_table(limit_title(result, name), ["Limit", Label(name)], each)
+        tables.append(replace(table, notes=[f"{name} = {each.formula}"], name="derived"))
+    return [*tables, *(_bayes(result.bayes, result.poi, result.cl) if result.bayes else ())]
+
+
+def _limit_table(
+    title: str, columns: Sequence[str | Label], numbers: LimitResult | Cls | DerivedLimit
+) -> Table:
     rows: list[list[Cell]] = []
     if numbers.observed is not None:
         rows.append(["Observed", with_error(numbers.observed, numbers.observed_error)])
@@ -41,11 +58,7 @@ def limit_tables(result: LimitResult) -> list[Table]:
     bands = zip(EXPECTED, numbers.expected or (), errors, strict=False)
     rules = (1,) if rows and numbers.expected else ()
     rows += [[name, UNBOUNDED if value is None else with_error(value, error)] for name, value, error in bands]
-    method = toy_note(result.toys) if result.toys else _METHODS.get(result.method)
-    notes = [note for note in (method, None if result.cls else sentence(result.reason)) if note]
-    columns = ["Test", "CLs" if result.rule == "cls" else "CLs+b"] if result.cls else ["Limit", result.poi]
-    table = Table(limit_title(result), columns, rows, rules, notes)
-    return [table, *(_bayes(result.bayes, result.poi, result.cl) if result.bayes else ())]
+    return Table(title, columns, rows, rules)
 
 
 def _bayes(summary: BayesSummary, poi: str, cl: float) -> list[Table]:
@@ -157,14 +170,7 @@ def belt_tables(result: BeltResult) -> list[Table]:
     """The interval, the sensitivity and the range of the coverage. The bands are for a plot."""
     if result.region:
         return region_tables(result, result.region)
-    lower, upper = interval_ends(result.lower, result.upper)
-    rows: list[list[Cell]] = [
-        ["Lower end", with_error(result.lower, result.lower_error) if result.lower_error else lower],
-        ["Upper end", with_error(result.upper, result.upper_error) if result.upper_error else upper],
-        ["Sensitivity", with_error(result.sensitivity, result.sensitivity_error)],
-    ]
-    if result.gaps:
-        rows.insert(2, ["Pieces", pieces_in_words(result)])
+    rows = _interval_rows(result)
     if coverage := [each.coverage for each in result.coverage]:
         rows += [["Least coverage", min(coverage)], ["Greatest coverage", max(coverage)]]
     how = f"{result.toys} toys" if result.toys else "computed exactly"
@@ -179,4 +185,21 @@ def belt_tables(result: BeltResult) -> list[Table]:
         raised = f"The upper end is raised from {result.raw_upper:.3g}"
         notes.append(f"{raised}, so as not to rise with the background.")
     title = f"Interval for {result.poi} at {percent(result.cl)} CL"
-    return [Table(title, ["Quantity", "Value"], rows, notes=notes)]
+    tables = [Table(title, ["Quantity", "Value"], rows, notes=notes)]
+    for name, each in (result.derived or {}).items():
+        title = f"Interval for {plain(Label(name))} at {percent(result.cl)} CL"
+        rows = _interval_rows(each, UNBOUNDED if (result.lower, result.upper) != (None, None) else None)
+        notes = [f"{name} = {each.formula}"]
+        tables.append(Table(title, ["Quantity", Label(name)], rows, notes=notes, name="derived"))
+    return tables
+
+
+def _interval_rows(result: BeltResult | DerivedInterval, no_end: str | None = None) -> list[list[Cell]]:
+    lower, upper = (no_end if end is None else end for end in interval_ends(result.lower, result.upper))
+    gapped: list[list[Cell]] = [["Pieces", pieces_in_words(result)]] if result.gaps else []
+    return [
+        ["Lower end", with_error(result.lower, result.lower_error) if result.lower_error else lower],
+        ["Upper end", with_error(result.upper, result.upper_error) if result.upper_error else upper],
+        *gapped,
+        ["Sensitivity", with_error(result.sensitivity, result.sensitivity_error)],
+    ]

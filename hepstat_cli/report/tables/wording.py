@@ -4,7 +4,9 @@ from hepstat_cli.document.results.limit import LimitResult
 from hepstat_cli.document.results.significance import SignificanceResult
 from hepstat_cli.document.results.toys import ToyRun
 from hepstat_cli.errors import option
+from hepstat_cli.report.labels import plain
 from hepstat_cli.report.rounding import percent
+from hepstat_cli.report.table import Label
 
 
 def sentence(reason: str | None) -> str:
@@ -31,13 +33,15 @@ def toy_note(run: ToyRun) -> str:
     return f"{toys}; nuisances: {run.nuisances}. Errors are from Monte Carlo."
 
 
-def limit_title(result: LimitResult) -> str:
-    """What the numbers of a limit result are: upper limits, or p-values at one tested value."""
+def limit_title(result: LimitResult, derived: str | None = None) -> str:
+    """What the numbers of a limit result are: limits on the POI or a `derived` quantity, or p-values."""
     rule = {"cls": "CLs", "clsb": "CLs+b"}.get(result.rule, result.rule)
     if result.cls:
         return f"{rule} at {result.poi} = {result.cls.at:g}"
     level = " credibility" if result.method == "bayes" else f" CL, by {rule}"
-    return f"Upper limits on {result.poi} at {percent(result.cl)}{level}"
+    side = result.derived[derived].side if result.derived and derived else "upper"
+    name = plain(Label(derived)) if derived else result.poi
+    return f"{side.capitalize()} limits on {name} at {percent(result.cl)}{level}"
 
 
 def nominal_signal(result: SignificanceResult) -> str:
