@@ -2,9 +2,10 @@
 
 from hepstat_cli import journal
 from hepstat_cli.api.presenting import presentation_of
+from hepstat_cli.api.running import without_destination
 from hepstat_cli.document import Document
 from hepstat_cli.report.catalogue import every_table, picked, subjects
-from hepstat_cli.report.render import render
+from hepstat_cli.report.render import for_print, render
 from hepstat_cli.spec.presentation import Presentation
 
 _TITLES = {"syst_table": "Systematic errors", "lee": "Look-elsewhere effect", "combine": "Combination"}
@@ -23,14 +24,16 @@ def reported(
 def _page(document: Document, shown: str, table: str | None, look: Presentation) -> bytes:
     from hepstat_cli.report.page import Picture, Section, page
 
+    # What the page is called changes none of its bytes.
+    steps = [*document.provenance[:-1], *map(without_destination, document.provenance[-1:])]
+
     def title(subject: str) -> str:
         return _TITLES.get(subject, subject.capitalize())
 
     if table is not None:
         subject, tables = picked(document, shown, table, look)
-        return page(
-            [Section(title(subject), [tables[0].with_labels()])], document.warnings, document.provenance
-        )
+        chosen = Section(title(subject), for_print(tables))
+        return page([chosen], document.warnings, steps)
     from hepstat_cli.api.figures import every_figure
 
     pictures: dict[str, list[Picture]] = {}
@@ -44,4 +47,4 @@ def _page(document: Document, shown: str, table: str | None, look: Presentation)
         for each in subjects(document)
     ]
     warnings = list(dict.fromkeys([*document.warnings, *notes.caveats]))
-    return page(sections, warnings, document.provenance)
+    return page(sections, warnings, steps)

@@ -106,6 +106,15 @@ def blinded(step: Step) -> Step:
     return replace(step, arguments=words)
 
 
+def without_destination(step: Step) -> Step:
+    """The step without the options that only say where its output went, and in which format."""
+    dropped = set[int]()
+    for keyword, place, value in find_values(_options_of(step), step.arguments):
+        if keyword in ("output", "format"):
+            dropped |= {place, place - (step.arguments[place] == value)}
+    return replace(step, arguments=[word for n, word in enumerate(step.arguments) if n not in dropped])
+
+
 def printable(text: str) -> str:
     """With control characters as Python writes them, so that the text stays on one line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,7 +1,9 @@
 """How tables are laid out on a page: numbers lined up, and large tables in parts."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
@@ -28,9 +30,14 @@ class PrintedColumn(Struct, frozen=True):
         """Whether it holds numbers, and so is set flush right."""
         return any(isinstance(cell, Rounded) for cell in self.cells)
 
+    @property
+    def has_errors(self) -> bool:
+        """Whether it holds values with errors."""
+        return any(isinstance(cell, Rounded) and cell.value and cell.errors for cell in self.cells)
+
     def halves(self) -> list[tuple[str, str]]:
         """Each cell as plain text, in two parts that meet at the ± or else at the decimal point."""
-        with_errors = any(isinstance(cell, Rounded) and cell.value and cell.errors for cell in self.cells)
+        with_errors = self.has_errors
         return [
             (plain(cell or ""), "")
             if not isinstance(cell, Rounded)
@@ -40,12 +47,12 @@ class PrintedColumn(Struct, frozen=True):
 
     def width(self) -> float:
         """An estimate, in digits."""
-        cells = max((_width(cell) for cell in self.cells), default=0.0)
+        cells = max((width_of(cell) for cell in self.cells), default=0.0)
         numbers = [cell for cell in self.cells if isinstance(cell, Rounded) and cell.value and cell.errors]
         if numbers:
             value = max(len(cell.value) for cell in numbers)
-            cells = max(cells, value + max(_width(cell) - len(cell.value) for cell in numbers))
-        return max(cells, _width(self.heading))
+            cells = max(cells, value + max(width_of(cell) - len(cell.value) for cell in numbers))
+        return max(cells, width_of(self.heading))
 
 
 class Part(Struct, frozen=True):
@@ -71,12 +78,17 @@ class Part(Struct, frozen=True):
             [n for n in range(self.length) if not others or any(c.cells[n] != ABSENT for c in others)]
         )
 
+    def _lines(self, row: int) -> int:
+        # Ragged lines are not full.
+        shares = (width_of(c.cells[row]) / (0.9 * c.wrapped) for c in self.columns if c.wrapped)
+        return max(math.ceil(max(shares, default=1)), 1)
+
     def pages(self, most: int) -> Iterator["Part"]:
-        """In pieces of at most so many rows, each ending at a rule if one is in its lower half."""
-        starts = [0]
-        while starts[-1] + most < self.length:
-            end = starts[-1] + most
-            starts.append(max((rule for rule in self.rules if end - most // 2 <= rule <= end), default=end))
+        """In pieces of at most so many lines, each ending at a rule if one is in its lower half."""
+        starts, tops = [0], [0, *accumulate(map(self._lines, range(self.length)))]
+        while (end := max(bisect_right(tops, tops[starts[-1]] + most) - 1, starts[-1] + 1)) < self.length:
+            half = (starts[-1] + end) / 2
+            starts.append(max((rule for rule in self.rules if half <= rule <= end), default=end))
         return (self.of_rows(range(*ends)) for ends in pairwise([*starts, self.length]))
 
 
@@ -116,14 +128,19 @@ def _grouped(sizes: list[float], room: float, most: int) -> list[list[int]]:
     return groups
 
 
-def _width(cell: Printed) -> float:
-    """From the widths of Computer Modern's characters."""
+def width_of(cell: Printed) -> float:
+    """In digits, from the widths of Computer Modern's characters."""
     if isinstance(cell, Rounded):
         errors = max(map(len, cell.errors), default=0)
         errors_width = 0.8 * errors + 0.8 if len(cell.errors) == 2 else errors + 1.5 * bool(errors)
         power = 7 + 0.8 * len(str(cell.exponent)) if cell.exponent else 0
         return len(cell.value) + 0.6 * cell.value.startswith("-") + errors_width + power
-    return sum(
-        1.5 if c.isupper() or c in "mw%+−=<>&" else 0.7 if c in "fijlrt .,:;()[]_-" else 1.05
-        for c in plain(cell or "")
-    )
+    return sum(map(_character_width, plain(cell or "")))
+
+
+def _character_width(character: str) -> float:
+    if character in "→←↔±≤≥<>=≈":
+        return 3.0
+    if character.isupper() or character in "mw%+−&⁺⁻":
+        return 1.5
+    return 0.7 if character in "fijlrt .,:;()[]_-" else 1.05

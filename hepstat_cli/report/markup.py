@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 
 from hepstat_cli.report.labels import plain, printable, written
-from hepstat_cli.report.layout import Part, Printed, PrintedColumn, parts
+from hepstat_cli.report.layout import Part, Printed, PrintedColumn, parts, width_of
 from hepstat_cli.report.rounding import Rounded
 from hepstat_cli.report.table import ABSENT, Cell, Fixed, Label, Shift, Table, Uncertain, text_of
 from hepstat_cli.report.tex import formula_tex, number_tex, tex
@@ -30,18 +30,18 @@ def latex(tables: list[Table]) -> str:
 
 
 def _tabulars(table: Table) -> str:
-    pages = [_tabular(page) for part in parts(table, _PAGE_WIDTH) for page in part.pages(ROWS_ON_A_PAGE)]
+    pages = []
+    for part in parts(table, _PAGE_WIDTH):
+        stacked = any(isinstance(c, Rounded) and len(c.errors) == 2 for each in part.columns for c in each.cells)
+        # Such rows take 14 points, and others 12.
+        pages += (_tabular(page, stacked) for page in part.pages(ROWS_ON_A_PAGE * 12 // (14 if stacked else 12)))
     title, *notes = (f"% {plain(text)}\n" for text in (table.title, *table.notes))
     return title + _BETWEEN.join(pages) + "".join(notes)
 
 
-def _tabular(part: Part) -> str:
-    sides = "".join(
-        "r" if each.is_numeric else f"p{{{each.wrapped / 2:.1f}em}}" if each.wrapped else "l"
-        for each in part.columns
-    )
-    stacked = any(isinstance(c, Rounded) and len(c.errors) == 2 for each in part.columns for c in each.cells)
-    heading = _row([_cell(each.heading) for each in part.columns])
+def _tabular(part: Part, stacked: bool) -> str:
+    sides = "".join("r" if each.is_numeric else "l" for each in part.columns)
+    heading = _row([_centred(c.heading) if c.has_errors else _cell(c.heading) for c in part.columns])
     lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", heading, r"\midrule"]
     for number, row in enumerate(zip(*map(_lined_up, part.columns), strict=True)):
         lines += [r"\midrule"] * (number in part.rules)
@@ -52,6 +52,8 @@ def _tabular(part: Part) -> str:
 
 def _lined_up(column: PrintedColumn) -> list[str]:
     """Cells that are padded on the right, so that their ± signs stand above each other."""
+    if column.wrapped:
+        return [_wrapped(cell, column.wrapped / 2) for cell in column.cells]
     numbers = [cell for cell in column.cells if isinstance(cell, Rounded)]
     errors = [cell.errors[0][1:] for cell in numbers if cell.errors]
     if not errors or any(each.exponent or len(each.errors) == 2 or not each.value for each in numbers):
@@ -61,11 +63,27 @@ def _lined_up(column: PrintedColumn) -> list[str]:
     def padded(cell: Printed) -> str:
         if isinstance(cell, Rounded) and cell.errors:
             room = widest - _ems(cell.errors[0][1:])
+        elif isinstance(cell, Rounded) or cell == ABSENT:
+            room = widest + _PLUS_MINUS_EMS
         else:
-            room = widest + _PLUS_MINUS_EMS if isinstance(cell, Rounded) or cell == ABSENT else 0
+            return _centred(cell) if cell else ""
         return _cell(cell) + (rf"\hspace*{{{room:.2f}em}}" if room > 0.01 else "")
 
     return list(map(padded, column.cells))
+
+
+def _centred(cell: Printed) -> str:
+    return rf"\multicolumn{{1}}{{c}}{{{_cell(cell)}}}"
+
+
+def _wrapped(cell: Printed, ems: float) -> str:
+    """Long names of parameters have no spaces, so they may break after an underscore."""
+    text = _cell(cell).replace(r"\_", r"\_\allowbreak{}")
+    return (
+        rf"\parbox[t]{{{ems:.1f}em}}{{\raggedright{{}}{text}\strut}}"
+        if width_of(cell) > 1.8 * ems
+        else _cell(cell)
+    )
 
 
 def _ems(digits: str) -> float:

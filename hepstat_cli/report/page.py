@@ -13,7 +13,7 @@ from hepstat_cli.report import symbols
 from hepstat_cli.report.labels import MathCommand, MathList, in_unicode, printable, written
 from hepstat_cli.report.layout import Part, Printed, PrintedColumn, parts
 from hepstat_cli.report.rounding import Rounded
-from hepstat_cli.report.table import Label, Table, text_of
+from hepstat_cli.report.table import ABSENT, Label, Table, text_of
 
 # In digits.
 _WIDTH = 125
@@ -35,12 +35,14 @@ thead th { border-bottom: 1px solid; font-weight: 600 }
 tbody tr:hover { background: #f2f5f9 }
 .rule td { border-top: 1px solid #999 }
 .number { text-align: right; white-space: nowrap }
+.middle { text-align: center }
 .inner { padding-left: 1.8em }
 .tail, .sides { display: inline-block; text-align: left; white-space: pre }
 .sides { font-size: .72em; line-height: 1.1; vertical-align: middle; margin-left: .3em }
 sub, sup { line-height: 0 }
 .bar { text-decoration: overline }
 .note, .name, figcaption, summary { color: #555; font-size: .9em; font-weight: normal; margin: .2em 0 }
+.name { margin-left: 1em }
 .warnings { background: #fff7e0; border-left: 4px solid #d99a00; padding: .5em 1em .5em 2em }
 figure { display: inline-block; vertical-align: top; margin: 1.5em 1.5em 0 0; max-width: 100%;
   break-inside: avoid }
@@ -90,7 +92,7 @@ def page(sections: Sequence[Section], warnings: Sequence[Caveat], steps: Sequenc
 def _figure(picture: Picture) -> str:
     """As an image, so that nothing in it can act on the page or clash with another figure."""
     source, kind = f"data:image/svg+xml;base64,{b64encode(picture.svg).decode()}", _text(picture.kind)
-    return f'<figure><img alt="{kind}" src="{source}"><figcaption>{kind}</figcaption></figure>'
+    return f'<figure><figcaption>kind: {kind}</figcaption><img alt="{kind}" src="{source}"></figure>'
 
 
 def _step(step: Step) -> str:
@@ -101,7 +103,7 @@ def _step(step: Step) -> str:
 
 
 def _table(table: Table) -> Iterator[str]:
-    yield f'<h3>{_label(table.title)} <code class="name">{_text(table.name)}</code></h3>'
+    yield f'<h3>{_label(table.title)} <span class="name">table: {_text(table.name)}</span></h3>'
     grids = parts(table, _WIDTH) if table.rows else []
     is_folded = table.role == "bulk" or sum(each.length for each in grids) > _MOST_OPEN_ROWS
     if is_folded:
@@ -113,7 +115,8 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _grid(part: Part) -> str:
-    head = "".join(f"<th{' class=number' * c.is_numeric}>{_label(c.heading)}</th>" for c in part.columns)
+    kinds = (" class=middle" if c.has_errors else " class=number" * c.is_numeric for c in part.columns)
+    head = "".join(f"<th{kind}>{_label(c.heading)}</th>" for kind, c in zip(kinds, part.columns, strict=True))
     rows = enumerate(zip(*map(_cells, part.columns), strict=True))
     body = "".join(f"<tr{' class=rule' * (n in part.rules)}>{''.join(cells)}</tr>\n" for n, cells in rows)
     return f'<div class="part"><table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{body}</tbody></table></div>'
@@ -123,11 +126,13 @@ def _cells(column: PrintedColumn) -> list[str]:
     if not column.is_numeric:
         return [f"<td{' class=inner' * _is_indented(cell)}>{_label(cell)}</td>" for cell in column.cells]
     halves = list(map(_halves, column.cells, column.halves()))
-    room = max(width for *_, width in halves)
+    room = max((width for *_, width in halves), default=0)
     opening = f'<span class=tail style="min-width:{room:.1f}ch">'
     return [
-        f"<td class=number>{head}{f'{opening}{tail}</span>' if room and head + tail else tail}</td>"
-        for head, tail, _ in halves
+        f"<td class=middle>{head}</td>"
+        if column.has_errors and cell != ABSENT and not isinstance(cell, Rounded)
+        else f"<td class=number>{head}{f'{opening}{tail}</span>' if room and head + tail else tail}</td>"
+        for cell, (head, tail, _) in zip(column.cells, halves, strict=True)
     ]
 
 

@@ -31,12 +31,17 @@ def render(
     return render_tables(tables, format, terminal)
 
 
+def for_print(tables: list[Table]) -> list[Table]:
+    """With the model's labels, and without those in bulk unless there are no others."""
+    return [table.with_labels() for table in [each for each in tables if each.role != "bulk"] or tables]
+
+
 def render_tables(tables: list[Table], format: str, terminal: bool) -> bytes:
     """Tables for a terminal, or as CSV, LaTeX or Markdown."""
     if format == "csv":
         main = [table for table in tables if table.role != "summary"] or tables
         return spreadsheet([table.flat or table for table in main]).encode()
-    tables = [table.with_labels() for table in [each for each in tables if each.role != "bulk"] or tables]
+    tables = for_print(tables)
     if format != "table":
         return (latex if format == "latex" else markdown)(tables).encode()
     from hepstat_cli.report import terminal as screen

@@ -38,7 +38,7 @@ def terminal(tables: list[Table], styled: bool) -> str:
     stream = io.StringIO()
     width = max(shutil.get_terminal_size().columns, 40) if styled else 80
     console = Console(file=stream, width=width, height=25, force_terminal=styled, highlight=False)
-    for number, table in enumerate(map(_shortened, tables)):
+    for number, table in enumerate(_shortened((styled and each.digest) or each) for each in tables):
         if number:
             console.print()
         if table.title:
@@ -54,7 +54,6 @@ def terminal(tables: list[Table], styled: bool) -> str:
 
 
 def _shortened(table: Table) -> Table:
-    table = table.digest or table
     if table.brief is None or len(table.rows) <= table.brief:
         return table
     note = f"{len(table.rows) - table.brief} more rows are in the JSON and the other formats."

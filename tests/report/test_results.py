@@ -28,7 +28,9 @@ from hepstat_cli.api.plot_inputs import read_series
 from hepstat_cli.api.plot_requests import PlotKind, SeriesOptions
 from hepstat_cli.api.registry import COMMANDS
 from hepstat_cli.report import symbols
+from hepstat_cli.report.catalogue import every_table, subjects
 from hepstat_cli.report.hepdata.submission import as_yaml
+from hepstat_cli.report.page import Section, page
 from hepstat_cli.report.plots import kinds
 from hepstat_cli.report.plots.artists import mathtext
 from hepstat_cli.report.plots.chart import Axis, Panel, single
@@ -39,6 +41,7 @@ from hepstat_cli.report.plots.layers import Curve
 from hepstat_cli.report.plots.subject import PlotRequest
 from hepstat_cli.report.plots.text import drawing
 from hepstat_cli.report.render import render
+from hepstat_cli.spec.presentation import Presentation
 
 # hepdata-validator uses an interface that jsonschema has deprecated, and leaves its files open.
 pytestmark = pytest.mark.filterwarnings(
@@ -87,11 +90,13 @@ JOBS = {
     "profile yields.csv --poi mu --poi bkg_err[1] --grid 9": ["contour"],
     "limit yields.csv": ["cls", "limits"],
     "limit -b 30+-3": ["cls"],
+    "limit -b 3 --derive T=1e26/mu": [],
     "limit yields.csv --at 1": ["limits"],
     "limit -n 7 -b 4+-1.2 --method toys": ["cls", "toys"],
     "limit -n 7 -b 4 --method bayes": ["posterior"],
     f"limit {PEAK} {MASSES} --cross-sections theory.csv --normalised-to 1": ["brazil", "limits"],
     f"limit {GRID}": ["exclusion"],
+    f"limit {GRID} --method asymptotic --derive g=m1*mu": [],
     "significance yields.csv": ["tail"],
     "significance --z 40": ["tail"],
     "significance -n 9 -b 4+-1.2 --constraint gaussian --method toys --toys 500": ["toys"],
@@ -102,8 +107,8 @@ JOBS = {
     "lee peak.csv --background-shape exp --method bumphunter --toys 200": ["bump"],
     "belt -n 7 -b 3 --float background --scan background_norm=0.5,1": ["intervals"],
     f"syst-table {PEAK} --scan signal_mean=109,110": ["errors"],
-    "belt -n 7 -b 3": ["belt", "coverage"],
-    "combine 10+-3.4 9+1.2-1": ["forest"],
+    "belt -n 7 -b 3 --derive T=1/mu": ["belt", "coverage"],
+    "combine 10+-3.4 9+1.2-1 --prediction 7+-1": ["forest"],
     "combine masses.csv --correlation scale=1 --scan-correlation scale": [
         "forest",
         "ellipses",
@@ -213,6 +218,15 @@ def test_a_document_in_every_form(made, job, tmp_path):
     rows = list(csv.reader(io.StringIO(rendered(path, "csv").decode())))
     assert len(rows) > 1 or job.startswith("check")
     assert {len(row) for row in rows} == {len(set(rows[0]))}
+
+    document = series_of(path).document
+    for subject in subjects(document):
+        tables = every_table(document, subject, Presentation())
+        assert page([Section(subject, tables)], [], []).count(b"<h3>") == len(tables) > 0
+        for each in tables:
+            assert each.title in render(
+                document, "model", "table", False, table=f"{subject}.{each.name}"
+            ).decode().replace("\n", " ")
 
     (tmp_path / "s.zip").write_bytes(rendered(path, "hepdata", "s.zip"))
     validator = hepdata_validator()

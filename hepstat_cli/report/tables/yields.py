@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from hepstat_cli.document.results.fit import ChannelYields, FitResult, SampleYield, Yield
 from hepstat_cli.errors import option
-from hepstat_cli.report.table import ABSENT, Cell, Label, Table, Uncertain, text_of
+from hepstat_cli.report.table import ABSENT, Cell, Fixed, Label, Table, Uncertain, text_of
 from hepstat_cli.spec.presentation import Presentation
 
 Stage = Literal["postfit", "prefit", "in_gaps"]
 BOTH: tuple[Stage, ...] = ("postfit", "prefit")
-# Unless they are asked for, a terminal gives the totals alone of more samples times regions.
-_MOST_ON_A_TERMINAL = 400
+# By default a terminal gets only the totals of more regions, lest the parameters scroll away.
+_MOST_ON_A_TERMINAL = 12
 _MOST_TOTALS = 40
 # Fewer events than this round to 0.00.
 _NEGLIGIBLE = 0.005
@@ -84,9 +84,7 @@ def yields_table(result: FitResult, look: Presentation, stages: Sequence[Stage] 
     if "postfit" in stages and any(each.channel.total.in_gaps for each in regions):
         stages = [*stages, "in_gaps"]
     table = _table("Yields", regions, look, stages)
-    if sum(len(each.channel.samples) for each in regions) > _MOST_ON_A_TERMINAL or len(regions) > 50:
-        return replace(table, digest=_totals(regions))
-    return table
+    return replace(table, digest=_totals(regions)) if len(regions) > _MOST_ON_A_TERMINAL else table
 
 
 def bins_table(result: FitResult, look: Presentation) -> Table:
@@ -160,11 +158,10 @@ def _side_by_side(blocks: dict[str, list[list[Cell]]], region: _Region) -> Table
 def _lines(regions: list[_Region], look: Presentation) -> list[tuple[str | Label, list[str]]]:
     """Each row's label and samples: the backgrounds from the top of the stack, their sum, the signals."""
     channels = {each.channel.name: each.channel for each in regions}.values()
-    sizes, signals = Counter[str](), set[str]()
+    sizes, signals = dict[str, float](), set[str]()
     for sample in (sample for channel in channels for sample in channel.samples):
-        sizes[sample.name] += (
-            round(1e6 * abs(known.value)) if (known := sample.prefit or sample.postfit) else 0
-        )
+        known = sample.prefit or sample.postfit
+        sizes[sample.name] = sizes.get(sample.name, 0) + (abs(known.value) if known else 0)
         signals |= {sample.name} if sample.signal else set()
     places = {name: place for place, name in enumerate(look.order)}
     backgrounds = sorted(sizes.keys() - signals, key=lambda n: (-places.get(n, len(places)), -sizes[n], n))
@@ -193,9 +190,13 @@ def _indented(label: Cell) -> Cell:
 
 
 def _printed(cell: Cell, data: Cell) -> Cell:
-    """A negligible yield as a bound, unless the data are no counts of events."""
-    if isinstance(cell, Uncertain) and not isinstance(data, float):
-        return "<0.01" if 0 < abs(cell.value) + cell.plus < _NEGLIGIBLE else cell
+    """A negligible yield as a bound, if the data are counts. One without an error has three digits."""
+    if not isinstance(cell, Uncertain) or not cell.value:
+        return cell
+    if cell.value > 0 and cell.value + cell.plus < _NEGLIGIBLE and not isinstance(data, float):
+        return "<0.01"
+    if not cell.plus and not math.isclose(float(f"{cell.value:.5g}"), cell.value, rel_tol=1e-12):
+        return Fixed(cell.value, max(2 - math.floor(math.log10(abs(cell.value))), 0))
     return cell
 
 
