@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hepstat_cli.report.labels import plain
 from hepstat_cli.report.rounding import Rounded, rounded_column
@@ -19,7 +20,7 @@ _NARROWEST_TEXT = 24
 
 
 class PrintedColumn(Struct, frozen=True):
-    """Rounded cells. `wrapped` is the width at which its text wraps, if it has to."""
+    """Rounded cells. `wrapped` is the width at which its text and heading wrap, if it has to."""
 
     heading: str | Label
     cells: list[Printed]
@@ -68,7 +69,7 @@ class Part(Struct, frozen=True):
 
     def of_rows(self, rows: Sequence[int]) -> "Part":
         """With these rows alone."""
-        columns = [PrintedColumn(c.heading, [c.cells[row] for row in rows], c.wrapped) for c in self.columns]
+        columns = [replace(c, cells=[c.cells[row] for row in rows]) for c in self.columns]
         return Part(columns, [number for number, row in enumerate(rows) if number and row in self.rules])
 
     def without_absent(self, keys: int) -> "Part":
@@ -101,13 +102,16 @@ def parts(table: Table, width: float) -> list[Part]:
     """Sets of columns of about equal number that fit `width` digits, each starting with the keys."""
     columns, keys = printed_columns(table), table.keys
     sizes = [each.width() + _GAP for each in columns]
+    for n, each in enumerate(columns if sum(sizes) > width else ()):
+        if each.is_numeric and sizes[n] > (room := max(replace(each, heading="").width() + _GAP, width / 3)):
+            columns[n], sizes[n] = replace(each, wrapped=room - _GAP), room
     texts = [n for n, each in enumerate(columns) if not each.is_numeric and sizes[n] > _NARROWEST_TEXT + _GAP]
     if texts and sum(sizes) > width:
         spare = width - sum(size for n, size in enumerate(sizes) if n not in texts)
         # A table that is split in any case gives a third of each part to its labels.
         room = spare / len(texts) if spare / len(texts) >= _NARROWEST_TEXT + _GAP else width / 3
         for n in (n for n in texts if sizes[n] > room):
-            columns[n], sizes[n] = PrintedColumn(columns[n].heading, columns[n].cells, room - _GAP), room
+            columns[n], sizes[n] = replace(columns[n], wrapped=room - _GAP), room
     room = width - sum(sizes[:keys]) + 1e-9
     groups = _grouped(sizes[keys:], room, len(columns))
     even = _grouped(sizes[keys:], room, -(-(len(columns) - keys) // len(groups)))

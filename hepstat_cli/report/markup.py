@@ -30,18 +30,22 @@ def latex(tables: list[Table]) -> str:
 
 
 def _tabulars(table: Table) -> str:
-    pages = []
+    pages: list[str] = []
     for part in parts(table, _PAGE_WIDTH):
-        stacked = any(isinstance(c, Rounded) and len(c.errors) == 2 for each in part.columns for c in each.cells)
+        stacked = any(
+            isinstance(c, Rounded) and len(c.errors) == 2 for each in part.columns for c in each.cells
+        )
         # Such rows take 14 points, and others 12.
-        pages += (_tabular(page, stacked) for page in part.pages(ROWS_ON_A_PAGE * 12 // (14 if stacked else 12)))
+        pages += (
+            _tabular(page, stacked) for page in part.pages(ROWS_ON_A_PAGE * 12 // (14 if stacked else 12))
+        )
     title, *notes = (f"% {plain(text)}\n" for text in (table.title, *table.notes))
     return title + _BETWEEN.join(pages) + "".join(notes)
 
 
 def _tabular(part: Part, stacked: bool) -> str:
     sides = "".join("r" if each.is_numeric else "l" for each in part.columns)
-    heading = _row([_centred(c.heading) if c.has_errors else _cell(c.heading) for c in part.columns])
+    heading = _row(list(map(_heading, part.columns)))
     lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", heading, r"\midrule"]
     for number, row in enumerate(zip(*map(_lined_up, part.columns), strict=True)):
         lines += [r"\midrule"] * (number in part.rules)
@@ -50,9 +54,15 @@ def _tabular(part: Part, stacked: bool) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
+def _heading(column: PrintedColumn) -> str:
+    if column.wrapped:
+        return _wrapped(column.heading, column.wrapped / 2)
+    return _centred(column.heading) if column.has_errors else _cell(column.heading)
+
+
 def _lined_up(column: PrintedColumn) -> list[str]:
     """Cells that are padded on the right, so that their ± signs stand above each other."""
-    if column.wrapped:
+    if column.wrapped and not column.is_numeric:
         return [_wrapped(cell, column.wrapped / 2) for cell in column.cells]
     numbers = [cell for cell in column.cells if isinstance(cell, Rounded)]
     errors = [cell.errors[0][1:] for cell in numbers if cell.errors]
