@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import warnings
 from pathlib import Path
 from typing import get_args
@@ -16,6 +17,8 @@ from hepstat_cli.api import output, run
 from hepstat_cli.api.writing import OutputFormat
 from hepstat_cli.errors import HepstatError
 from hepstat_cli.journal import HepstatWarning
+from hepstat_cli.readers.roofit import stored
+from hepstat_cli.readers.roofit.graph import RooBinning
 
 PEAK = {"signal_shape": "gauss(mean=125, sigma=2)", "background_shape": "exp"}
 
@@ -328,3 +331,33 @@ def test_a_channel_that_is_to_be_blinded_needs_no_data():
     lacking = run("model", "h.root", blind="SR").spec
     write_root("h.root", histograms | {"SR/data": [77]})
     assert lacking == run("model", "h.root", blind="SR").spec
+
+
+def test_a_card_forgets_what_its_workspace_took_from_the_data(monkeypatch):
+    read, seen, plain = stored.read_workspace, [], []
+    shutil.copy(Path(__file__).parents[1] / "data" / "roofit" / "cards.root", ".")
+    lines = [
+        "imax *",
+        "jmax *",
+        "kmax *",
+        "shapes data_obs * cards.root w:binned",
+        "shapes * * cards.root w:$PROCESS",
+    ]
+    lines += ["bin a", "observation -1", "bin a a", "process sig bkg", "process 0 1", "rate 20 1"]
+    Path("card.txt").write_text("\n".join(lines))
+    for secret in (0, 57):
+
+        def changed(root, path, secret=secret):
+            workspace = read(root, path)
+            data, norm = workspace.datasets["binned"], workspace.nodes["bkg_norm"]
+            data.weights[12] += secret
+            norm.value, norm.binning = data.total, RooBinning(0.0, 3 * data.total)
+            return workspace
+
+        monkeypatch.setattr(stored, "read_workspace", changed)
+        seen.append(
+            [everything(c, ["card.txt"], own | {"mass": 125, "blind": "a[10:15]"}) for c, own in COMMON]
+        )
+        plain.append(run("model", "card.txt", mass=125).spec.config)
+    assert seen[0] == seen[1] and plain[0] != plain[1]
+    assert not [text for text, _ in seen[0] if text.startswith(b"refused")]
