@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
 from hepstat_cli.api.inputs.options import ReadingOptions
 from hepstat_cli.api.options.access import only_with, refuse
-from hepstat_cli.api.options.declare import Option, between, positive, section
+from hepstat_cli.api.options.cores import CoreOptions
+from hepstat_cli.api.options.declare import Option, positive, section
 from hepstat_cli.api.points.options import PointOptions, TheoryOptions
 from hepstat_cli.api.writing import CONSOLE, OutputOptions, protect_inputs
 from hepstat_cli.document import Document
@@ -30,16 +31,7 @@ class MinimizerOptions(TypedDict, total=False):
 
 
 @section("Parallel work")
-class ParallelOptions(TypedDict, total=False):
-    jobs: Annotated[
-        int | None,
-        Option(
-            "Use N processes; 0 for all cores. Default: up to 8, for long work.",
-            check=between(0, 1024),
-            alias="j",
-        ),
-    ]
-    j: int | None
+class ParallelOptions(CoreOptions, total=False):
     scheduler: Annotated[str | None, Option("Work on the Dask cluster at tcp://HOST:PORT.", "ADDRESS")]
     worker_timeout: Annotated[
         float, Option("Give up this long after the cluster loses its last worker.", "SECONDS", 60.0, positive)

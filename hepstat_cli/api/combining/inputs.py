@@ -10,6 +10,7 @@ from msgspec import Struct
 from hepstat_cli.api.inputs.options import ParameterOptions, RateOptions, ReadingOptions
 from hepstat_cli.api.inputs.source import opened
 from hepstat_cli.api.options.access import given, texts
+from hepstat_cli.api.options.cores import CoreOptions
 from hepstat_cli.api.options.declare import NumberLists, Option, Text, Texts, section
 from hepstat_cli.api.registry import Inputs
 from hepstat_cli.api.writing import OutputOptions
@@ -53,7 +54,7 @@ class JointOptions(TypedDict, total=False):
     no_fit: Annotated[bool, Option("Only join the models; do not fit or compare them.")]
 
 
-class CombineOptions(AverageOptions, JointOptions, OutputOptions, ReadingOptions, total=False):
+class CombineOptions(AverageOptions, JointOptions, CoreOptions, OutputOptions, ReadingOptions, total=False):
     correlation: Annotated[
         Texts,
         Option("Correlate a source or glob; SOURCE alone is 1.", "[SOURCE=]RHO|FILE", alias="correlate"),

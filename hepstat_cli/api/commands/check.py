@@ -6,6 +6,7 @@ from hepstat_cli import journal
 from hepstat_cli.api.inputs.options import MaskOptions, ReadingOptions, ignored, sample_texts
 from hepstat_cli.api.inputs.source import main_input, read_file, read_model
 from hepstat_cli.api.options.access import parsed_each, refuse
+from hepstat_cli.api.options.cores import CoreOptions
 from hepstat_cli.api.options.declare import NumberLists, Option, section
 from hepstat_cli.api.registry import CommandOutput, Inputs
 from hepstat_cli.api.writing import OutputOptions
@@ -21,7 +22,7 @@ _MOST_CELLS = 100_000
 
 
 @section("Checks")
-class CheckOptions(OutputOptions, ReadingOptions, total=False):
+class CheckOptions(CoreOptions, OutputOptions, ReadingOptions, total=False):
     slices: Annotated[
         NumberLists,
         Option("Compare data and simulation in slices of a variable, cut as by `bins`.", "FORMULA=EDGES"),

@@ -20,6 +20,7 @@ from hepstat_cli.api.options.access import (
     texts,
     without,
 )
+from hepstat_cli.api.options.cores import CoreOptions
 from hepstat_cli.api.options.declare import NumberLists, Option, Text, Texts, between, positive, section
 from hepstat_cli.api.presenting import PresentationOptions, asked_presentation
 from hepstat_cli.api.registry import CommandOutput, Inputs
@@ -140,7 +141,7 @@ def _declared(text: str) -> tuple[str, Settings]:
     return name, measured_parameter(name, parse_quantity(value), (None, None))
 
 
-class ModelOptions(ControlOptions, EditOptions, PresentationOptions, OutputOptions, total=False):
+class ModelOptions(ControlOptions, EditOptions, PresentationOptions, CoreOptions, OutputOptions, total=False):
     to: Annotated[Literal["pyhf"] | None, Option("Write a bare workspace in place of the document.")]
     approximate: Annotated[bool, Option("With `to`, replace what pyhf cannot express, and say so.")]
 
@@ -178,7 +179,7 @@ def _with_contents(contents: list["Table"], inputs: Inputs, options: ModelOption
         tables = [*contents, *shown_tables(_built(inputs, options).document or Document(), "model")]
     except (InputError, UsageError) as error:
         # Whoever gave options for the model wants the model.
-        if given(options, ModelOptions, but=OutputOptions):
+        if given(options, ModelOptions, but=(CoreOptions, OutputOptions)):
             raise
         tables = [
             *contents[:-1],

@@ -82,4 +82,5 @@ def test_workers_change_neither_the_model_nor_its_provenance(hepstat, monkeypatc
             [(each["model"], each["provenance"][0]["inputs"]) for each in (hepstat(*j) for j in jobs)]
         )
     assert found[0] == found[1]
+    assert [hepstat(*job, "-j", 1)["model"] for job in jobs] == [model for model, _ in found[1]]
     assert [len(inputs) for _, inputs in found[1]] == [5, 8]
