@@ -112,6 +112,22 @@ def _is_apart(minimum: Minimum, points: Array, x: Array) -> Mask:
     return np.asarray((np.abs(points - x) > reach).any(axis=1))
 
 
+def are_alone(likelihood: Likelihood, data: Data, fits: Minima, held: Mask, within: float = 0.0) -> Mask:
+    """Which fits have no density at zero, no deeper minimum, and no other `within` in −2 ln L."""
+    alone = fits.converged.copy()
+    if any(term.family == "shapes" for term in likelihood.terms):
+        for edge in likelihood.derivatives(fits.x, data, exact=False).edges:
+            alone &= ~edge.heights.any(axis=1)
+    with journal.keeping():
+        for row in np.flatnonzero(alone).tolist():
+            fit = Minimum(likelihood, data.take(slice(row, row + 1)), held, fits, "newton", row)
+            try:
+                alone[row] = not len(other_minima(fit, within).x) if within else deepest(fit) is fit
+            except NoResultError:
+                alone[row] = False
+    return alone
+
+
 def members_minima(minimum: Minimum) -> list[Minimum]:
     """The minimum of each member that an envelope did not choose. A profile may dip again there."""
     likelihood, data, held, minima = minimum.likelihood, minimum.data, minimum.held, []

@@ -15,9 +15,9 @@ from hepstat_cli.numerics.arrays import Array, with_value
 from hepstat_cli.numerics.roots import bracketed_root
 
 # Of the distance from the best fit. The last Newton step is still taken, so the error is about its square.
-_ROOT_TOLERANCE = 1.5e-3
+ROOT_TOLERANCE = 1.5e-3
 # A step is also short on a steep wall, far from the root, so the function itself must be small too.
-_HEIGHT_TOLERANCE = 0.02
+HEIGHT_TOLERANCE = 0.02
 _ROOT_STEPS = 100
 # At a crossing, a penalty of this much in −ln L shows that the edge of positivity came first.
 _PRESSED = 0.02
@@ -25,7 +25,7 @@ _PRESSED = 0.02
 _FAR = 50
 _SAME_SEARCH = 2e-3
 # −2Δln L at the +2σ band of a 95% limit.
-_USUAL_REACH = 16.5
+USUAL_REACH = 16.5
 # A function of the parameter, with its slope. The flag asks for a search for deeper minima at that value.
 Excess = Callable[[float, bool], tuple[float, float]]
 
@@ -168,7 +168,7 @@ class Profiler(BestFit):
             left + share * (right - left) for left, right in pairwise(minima) for share in (0.25, 0.5, 0.75)
         ]
         # The search for an end may have stopped a little short of it, or beyond.
-        margin = 10 * _ROOT_TOLERANCE * self.width()
+        margin = 10 * ROOT_TOLERANCE * self.width()
         values = sorted(
             each for each in {*minima, *walls, *self.fits} if lower + margin < each < upper - margin
         )
@@ -204,7 +204,7 @@ class Profiler(BestFit):
         if self._others is None or self._others[0] is not best or self._others[1] < within:
             # One search serves all the usual levels; but the higher it goes, the more places a peak has.
             has_shapes = any(term.family == "shapes" for term in self.likelihood.terms)
-            reach = within if has_shapes else max(within, _USUAL_REACH)
+            reach = within if has_shapes else max(within, USUAL_REACH)
             found = other_minima(best, reach)
             rows = range(len(found.x))
             fits = [Minimum(self.likelihood, self.data, best.held, found, "newton", row) for row in rows]
@@ -239,7 +239,7 @@ class Profiler(BestFit):
             if self.best is not best:
                 return value
             step = -height / (side * slope) if 0 < side * slope < math.inf else math.nan
-            is_close = abs(step) <= _ROOT_TOLERANCE * distance and abs(height) < _HEIGHT_TOLERANCE
+            is_close = abs(step) <= ROOT_TOLERANCE * distance and abs(height) < HEIGHT_TOLERANCE
             at_root = is_close or outside - inside <= 1e-9 * distance
             if at_root or (height < 0 and distance == room):
                 if not search and excess(value, True)[0] != height:
@@ -247,7 +247,7 @@ class Profiler(BestFit):
                     continue
                 if (
                     is_close
-                    or abs(height) < _HEIGHT_TOLERANCE
+                    or abs(height) < HEIGHT_TOLERANCE
                     or not at_root
                     or ends_at_wall
                     or not abs(height) < math.inf

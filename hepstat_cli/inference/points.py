@@ -5,8 +5,9 @@ own signals.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -18,8 +19,9 @@ from hepstat_cli.document import Document, Point, Results
 from hepstat_cli.document.results import Record
 from hepstat_cli.errors import InputError, NoResultError, UsageError, listed, located, option
 from hepstat_cli.fitting.initialise import initialise
+from hepstat_cli.inference.poi import focused
 from hepstat_cli.journal import Caveat
-from hepstat_cli.likelihood import Likelihood
+from hepstat_cli.likelihood import Likelihood, Parameters
 from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.likelihood.soundness import require_sound
 from hepstat_cli.numerics.arrays import Array, Index
@@ -56,17 +58,29 @@ class Scan:
         moved[:, list(self.scanned.values())] = self._values[np.asarray(numbers)]
         return moved
 
+    def focused(self, numbers: Sequence[int], poi: str | None) -> tuple[Likelihood, int, Array]:
+        """For a test at some points: the likelihood that serves them all, its POI, and each one's start."""
+        model, index = focused(self.model.with_parameters(self._parameters(numbers[0])), poi, "test")
+        # The scan numbers the parameters of the whole model, of which this may be a part.
+        whole, own = self.model.parameters, model.parameters
+        starts = self.at(whole.start, numbers)[:, [whole.index(each) for each in own.names]]
+        return model, index, starts
+
+    def _parameters(self, number: int) -> Parameters:
+        parameters = self.model.parameters
+        for index, value in zip(self.scanned.values(), self._values[number].tolist(), strict=True):
+            parameters = parameters.fixed_at(index, value)
+        return parameters
+
     def likelihood(self, number: int) -> Likelihood:
         """The likelihood of one point, checked."""
-        parameters, config = self.model.parameters, self.spec.config
+        config = self.spec.config
         values = dict(zip(self.scanned, self._values[number].tolist(), strict=True))
         if not self.within_bounds[number]:
             # Compiling refuses a value that the model forbids.
             settings = (Settings(name, inits=[value], fixed=True) for name, value in values.items())
             initialise(compile_model(self.spec.with_config(config.updated(*settings))))
-        for name, value in values.items():
-            parameters = parameters.fixed_at(self.scanned[name], value)
-        return require_sound(self.model.with_parameters(parameters), config.needed_pois)
+        return require_sound(self.model.with_parameters(self._parameters(number)), config.needed_pois)
 
 
 class GridModels:
@@ -91,8 +105,9 @@ class GridModels:
 
 
 SignalPoints = Scan | GridModels
-# Does a task at many points of a scan together, and leaves out those that it cannot do.
-Batch = Callable[[Scan, Sequence[int]], dict[int, Record]]
+# Does a task at many points of a scan together, and leaves out those that it cannot do. For each of the
+# others it gives what finishes that point, and may warn or fail as the task would.
+Batch = Callable[[Scan, Sequence[int]], Mapping[int, Callable[[], Record]]]
 
 
 def scan_points(axes: dict[str, list[float]]) -> list[Point]:
@@ -126,29 +141,39 @@ class PointOutcome(Struct, frozen=True):
     seed: int | None
 
 
-def portions(points: SignalPoints, batch: Batch | None) -> list[range]:
-    """The points in the groups that are worked on together. They depend on the model alone."""
+def portions(points: SignalPoints) -> list[range]:
+    """The groups of points that a batch can work on. They depend on the model alone."""
     count = len(points.points)
-    size = points.model.batch_rows(numbers=_BATCH_NUMBERS) if batch and isinstance(points, Scan) else 1
-    return [range(first, min(first + size, count)) for first in range(0, count, size)]
+    size = points.model.batch_rows(numbers=_BATCH_NUMBERS) if isinstance(points, Scan) else 1
+    groups = (range(first, min(first + size, count)) for first in range(0, count, size))
+    return [group for group in groups if len(group) > 1]
 
 
-def attempt(task: Task, batch: Batch | None, points: SignalPoints, numbers: range) -> list[PointOutcome]:
-    """Run the task at some points. A usage error holds for all points, and is let through."""
-    done: dict[int, Record] = {}
-    if batch and isinstance(points, Scan) and len(numbers) > 1:
-        with suppress(InputError, NoResultError):
-            done = batch(points, numbers)
-    outcomes = []
-    for number in numbers:
-        with journal.keeping() as notes:
-            try:
-                found = done.get(number) or task(points.likelihood(number))
-                (result,) = Results().adding(found).stored.values()
-                outcomes.append(PointOutcome(result, None, notes.caveats, notes.seed))
-            except (InputError, NoResultError) as error:
-                outcomes.append(PointOutcome(Raw(b"null"), str(error), [], notes.seed))
-    return outcomes
+def attempt_together(batch: Batch, points: SignalPoints, numbers: range) -> dict[int, PointOutcome]:
+    """The outcomes at those points that the batch can do."""
+    assert isinstance(points, Scan)
+    with suppress(InputError, NoResultError):
+        return {number: _outcome(finish) for number, finish in batch(points, numbers).items()}
+    return {}
+
+
+def attempt(task: Task, points: SignalPoints, numbers: range) -> dict[int, PointOutcome]:
+    """The outcomes at some points, one by one."""
+
+    def alone(number: int) -> Record:
+        return task(points.likelihood(number))
+
+    return {number: _outcome(partial(alone, number)) for number in numbers}
+
+
+def _outcome(work: Callable[[], Record]) -> PointOutcome:
+    """A usage error holds for all points, and is let through."""
+    with journal.keeping() as notes:
+        try:
+            (result,) = Results().adding(work()).stored.values()
+            return PointOutcome(result, None, notes.caveats, notes.seed)
+        except (InputError, NoResultError) as error:
+            return PointOutcome(Raw(b"null"), str(error), [], notes.seed)
 
 
 def record(points: Sequence[Point], outcomes: Sequence[PointOutcome], name: str) -> tuple[Point, ...]:

@@ -28,6 +28,7 @@ from hepstat_cli.syntax.ranges import parse_range
 
 if TYPE_CHECKING:
     from hepstat_cli.document.results.limit import LimitResult
+    from hepstat_cli.inference.points import Batch
     from hepstat_cli.likelihood import Likelihood
 
 _KINDS: dict[str, PriorKind] = {
@@ -107,7 +108,19 @@ def run(inputs: Inputs, options: LimitOptions) -> Document:
     task = limit_task(options)
     refuse(options, () if options["at"] is None else "derive", f"with {option('at')}, which finds no limit")
     document = read_model(inputs, options)
-    return conversion(options, "limit", document)(evaluate(document, options, "limit", task))
+    batch = _batch(options) if options["scan"] or document.points else None
+    return conversion(options, "limit", document)(evaluate(document, options, "limit", task, batch))
+
+
+def _batch(options: LimitMethodOptions) -> "Batch | None":
+    """What finds the limits at many points of a scan together, if these options allow that."""
+    if options["method"] == "bayes" or options["at"] is not None or options["minimizer"] != "newton":
+        return None
+    from hepstat_cli.inference.testing.scan_limit import ScanLimits
+
+    method, rule = chosen_method(options, options["method"]), options["rule"] or "cls"
+    has_floor = method == "auto" and toy_plan(options).nuisances == "auto" and rule == "cls"
+    return ScanLimits(options["cl"], rule, method, has_floor) if method in ("auto", "asymptotic") else None
 
 
 def limit_task(options: LimitMethodOptions, bands: bool = True) -> "Callable[[Likelihood], LimitResult]":

@@ -15,7 +15,15 @@ import numpy as np
 import hepstat_cli
 from hepstat_cli import journal
 from hepstat_cli.errors import option
-from hepstat_cli.inference.points import Batch, PointOutcome, SignalPoints, Task, attempt, portions
+from hepstat_cli.inference.points import (
+    Batch,
+    PointOutcome,
+    SignalPoints,
+    Task,
+    attempt,
+    attempt_together,
+    portions,
+)
 from hepstat_cli.parallel.map import parallel_map
 
 # A run shorter than this is simply repeated, and touches no file.
@@ -28,21 +36,23 @@ def resumable_outcomes(
     points: SignalPoints, task: Task, batch: Batch | None, folder: str | None
 ) -> list[PointOutcome]:
     """The task's outcome at each point. Those that an interrupted run left in `folder` are reused."""
-    work, count = partial(attempt, task, batch), len(points.points)
+    count = len(points.points)
 
     def job() -> bytes:
-        return msgspec.json.encode([points.spec, points.points, pickle.dumps(work)])
+        return msgspec.json.encode([points.spec, points.points, pickle.dumps((task, batch))])
 
     checkpoint = None if folder == "none" else Checkpoint(Path(folder or default_folder()), job)
     outcomes = checkpoint.finished() if checkpoint else {}
     if outcomes:
         journal.remark(f"resuming an interrupted run: {len(outcomes)} of {count} points are done")
-    left = [numbers for numbers in portions(points, batch) if any(each not in outcomes for each in numbers)]
-    for found, numbers in zip(parallel_map(work, points, left, "points"), left, strict=True):
-        finished = dict(zip(numbers, found, strict=True))
-        outcomes |= finished
-        if checkpoint:
-            checkpoint.keep(finished)
+    # Points that the batch leaves may each take long, so they are spread and kept one by one.
+    stages = [(partial(attempt_together, batch), portions(points))] if batch else []
+    for work, groups in [*stages, (partial(attempt, task), [range(k, k + 1) for k in range(count)])]:
+        left = [numbers for numbers in groups if any(each not in outcomes for each in numbers)]
+        for finished in parallel_map(work, points, left, "points"):
+            outcomes |= finished
+            if checkpoint:
+                checkpoint.keep(finished)
     if checkpoint:
         checkpoint.discard()
     return [outcomes[number] for number in range(count)]

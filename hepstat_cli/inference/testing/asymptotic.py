@@ -30,6 +30,8 @@ _WIDE_SIZE = 10_000
 Sloped = tuple[float, float]
 # Another minimum that is this much higher in −2 ln L is excluded, unless CLb is below about 1e-3.
 _BEYOND_ANY_LIMIT = 16.0
+# Each band, with its ln CLb.
+_EXPECTED_CLB = [(n, log_normal_cdf(n)) for n in SIGMAS]
 
 
 class Asymptotics:
@@ -93,8 +95,7 @@ class Asymptotics:
 
         Infinite for an upper band that is never reached, as when a systematic can switch the signal off.
         """
-        log_clsb = math.log(1 - cl) + (log_normal_cdf(n_sigma) if rule == "cls" else 0)
-        target = n_sigma + z_from_log_p(log_clsb)
+        target = asimov_root(n_sigma, cl, rule)
         if target <= 0:
             return 0.0
         limit = None
@@ -105,18 +106,9 @@ class Asymptotics:
 
     def observed_limit(self, cl: float, rule: str = "cls") -> float:
         """Where CLs, or CLs+b, falls to 1 − cl."""
-        target = math.sqrt(-2 * math.log(1 - cl))
 
         def excess(mu: float, search: bool) -> Sloped:
-            # √(−2 ln p) is nearly linear in mu.
-            (log_clsb, clsb_slope), (log_clb, clb_slope) = _log_tails(
-                self._statistic(mu, search), self.asimov.rise(mu, search)
-            )
-            log_p, slope = (
-                (log_clsb - log_clb, clsb_slope - clb_slope) if rule == "cls" else (log_clsb, clsb_slope)
-            )
-            height = math.sqrt(max(-2 * log_p, 0))
-            return height - target, -slope / height if 0 < height < math.inf else 0.0
+            return limit_excess(self._statistic(mu, search), self.asimov.rise(mu, search), cl, rule)
 
         median = self.expected_limit(0, cl)
 
@@ -135,8 +127,7 @@ class Asymptotics:
 
     def curve(self, values: list[float], rule: str = "cls") -> list[Cls]:
         """The tests of many values, fitted as one batch for drawing. Those that fail to fit are left out."""
-        # A wide model takes every second or third value, down from the largest.
-        values = values[:: -min(1 + self.likelihood.size // _WIDE_SIZE, 3)][::-1]
+        values = drawn_values(self.likelihood, values)
         rises = self.asimov.rises(values)
         observed = self.observed.rises(values) if self.likelihood.has_data else rises
         return [
@@ -203,15 +194,7 @@ class Asymptotics:
         return rise if mu > self.observed.estimate else (0.0, 0.0)
 
     def _test(self, mu: float, rule: str, q: float, q_asimov: float) -> Cls:
-        by_clb, root = rule == "cls", math.sqrt(q_asimov)
-        expected = [math.exp(log_normal_cdf(n - root) - by_clb * log_normal_cdf(n)) for n in SIGMAS]
-        if not self.likelihood.has_data:
-            return Cls(at=mu, observed=None, expected=expected)
-        (log_clsb, _), (log_clb, _) = _log_tails((q, 0.0), (q_asimov, 0.0))
-        observed = min(math.exp(log_clsb - by_clb * log_clb), 1.0)
-        return Cls(
-            at=mu, observed=observed, expected=expected, clsb=math.exp(log_clsb), clb=math.exp(log_clb)
-        )
+        return p_values(mu, rule, q if self.likelihood.has_data else None, q_asimov)
 
     def _guess(self, target: float) -> float | None:
         """Where √q_A reaches `target`, from a parabola through the origin and the nearest fit."""
@@ -243,6 +226,36 @@ class Asymptotics:
         possible = np.where(counts.means(start[None]) > 0, counts.observed, 0)
         data = counts.data(possible, self.likelihood.observed.aux)
         return best_fit(self.likelihood, data, start, parameters.holding(self.poi), self.minimizer).x
+
+
+def asimov_root(n_sigma: float, cl: float, rule: str) -> float:
+    """√q_A at the limit that is expected at nσ."""
+    log_clsb = math.log(1 - cl) + (log_normal_cdf(n_sigma) if rule == "cls" else 0)
+    return n_sigma + z_from_log_p(log_clsb)
+
+
+def limit_excess(observed: Sloped, asimov: Sloped, cl: float, rule: str) -> Sloped:
+    """From q̃μ and q_A: √(−2 ln p) less its value at the limit, which is nearly linear in the POI."""
+    (log_clsb, clsb_slope), (log_clb, clb_slope) = _log_tails(observed, asimov)
+    log_p, slope = (log_clsb - log_clb, clsb_slope - clb_slope) if rule == "cls" else (log_clsb, clsb_slope)
+    height = math.sqrt(max(-2 * log_p, 0))
+    return height - math.sqrt(-2 * math.log(1 - cl)), -slope / height if 0 < height < math.inf else 0.0
+
+
+def p_values(mu: float, rule: str, q: float | None, q_asimov: float) -> Cls:
+    """The test of `mu`, from q̃μ if there are data, and q_A."""
+    by_clb, root = rule == "cls", math.sqrt(q_asimov)
+    expected = [math.exp(log_normal_cdf(n - root) - by_clb * log_clb) for n, log_clb in _EXPECTED_CLB]
+    if q is None:
+        return Cls(at=mu, observed=None, expected=expected)
+    (log_clsb, _), (log_clb, _) = _log_tails((q, 0.0), (q_asimov, 0.0))
+    observed = min(math.exp(log_clsb - by_clb * log_clb), 1.0)
+    return Cls(at=mu, observed=observed, expected=expected, clsb=math.exp(log_clsb), clb=math.exp(log_clb))
+
+
+def drawn_values(likelihood: Likelihood, values: list[float]) -> list[float]:
+    """For a curve, a wide model takes every second or third value, down from the largest."""
+    return values[:: -min(1 + likelihood.size // _WIDE_SIZE, 3)][::-1]
 
 
 def _require_background(likelihood: Likelihood, x: Array) -> None:

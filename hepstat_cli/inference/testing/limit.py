@@ -29,7 +29,7 @@ from hepstat_cli.likelihood import Likelihood
 Rule = Literal["cls", "clsb"]
 
 # Data as rare as this are beyond any toys. CLs is then a likelihood ratio, which the formulae get right.
-_RAREST_CLB = 1e-100
+RAREST_CLB = 1e-100
 NO_SEARCH = "one value was tested, and no limit searched for"
 
 
@@ -152,7 +152,7 @@ class _Profiled:
         limit, count = self._excluded
         (regime,) = self._asymptotics.weights(limit).regimes(np.array([count]))
         may_be_rare = self._likelihood.has_data and regime.shortfall(0)
-        return None if may_be_rare and (self._asymptotics.test(limit).clb or 0) < _RAREST_CLB else regime
+        return None if may_be_rare and (self._asymptotics.test(limit).clb or 0) < RAREST_CLB else regime
 
     @cached_property
     def _excluded(self) -> tuple[float, float]:
@@ -183,7 +183,7 @@ class _Profiled:
             rule=self._rule,
             observed=limits[0] if has_data else None,
             expected=limits[has_data:] or None,
-            curve=self._asymptotics.curve(_curve_points(limits), self._rule) if self._sigmas else None,
+            curve=self._asymptotics.curve(curve_points(limits), self._rule) if self._sigmas else None,
         )
 
 
@@ -199,7 +199,7 @@ def _exact(counting: Counting, name: str, cl: float, rule: Rule, at: float | Non
         rule=rule,
         observed=observed,
         expected=expected,
-        curve=[counting.test(mu, rule) for mu in _curve_points([*expected, observed or 0])],
+        curve=[counting.test(mu, rule) for mu in curve_points([*expected, observed or 0])],
     )
 
 
@@ -207,6 +207,6 @@ def _one_test(name: str, cl: float, method: str, rule: Rule, test: Cls) -> Limit
     return LimitResult(poi=name, cl=cl, method=method, rule=rule, observed=None, expected=None, cls=test)
 
 
-def _curve_points(limits: list[float]) -> list[float]:
+def curve_points(limits: list[float]) -> list[float]:
     """Values up to a little beyond the largest limit, denser near zero where the curves are steep."""
     return [1.1 * max(limits) * (step / 16) ** 1.4 for step in range(1, 17)]

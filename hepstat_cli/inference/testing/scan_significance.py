@@ -4,7 +4,7 @@ A point that is out of the ordinary in any way is left for `significance` to tak
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,6 @@ from hepstat_cli.document.results import Record
 from hepstat_cli.fitting.best_fit import rival_starts
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.inference.counting import as_counting, as_on_off
-from hepstat_cli.inference.poi import focused
 from hepstat_cli.inference.points import Batch, Scan
 from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.inference.testing.regime import choose_method, discovery_regimes
@@ -33,23 +32,18 @@ def significance_batch(
 
 def _scan_significances(
     method: PValueMethod, name: str | None, at: float | None, scan: Scan, numbers: Sequence[int]
-) -> dict[int, Record]:
+) -> dict[int, Callable[[], Record]]:
     """By point number. Only where the counts are high enough."""
     numbers = [number for number in numbers if scan.within_bounds[number]]
     if not numbers:
         return {}
-    model, poi = focused(scan.likelihood(numbers[0]), name, "test")
+    scan.likelihood(numbers[0])
+    model, poi, starts = scan.focused(numbers, name)
     if not model.has_data or as_counting(model, poi, True) or as_on_off(model, poi):
         return {}
     parameters, observed = model.parameters, model.observed
     held = parameters.holding(poi)
-
-    # The scan numbers the parameters of the whole model, of which `model` may be a part.
-    whole = scan.model.parameters
-    columns = [whole.names.index(each) for each in parameters.names]
-    null, ordinary = _fit(
-        model, observed, with_value(scan.at(whole.start, numbers)[:, columns], poi, 0.0), held
-    )
+    null, ordinary = _fit(model, observed, with_value(starts, poi, 0.0), held)
     best, best_ordinary = _fit(model, observed, null.x, parameters.fixed, each=True)
     nominal, nominal_ordinary = _fit(model, observed, with_value(null.x, poi, at or 1.0), held)
     asimov = model.expected(nominal.x)
@@ -65,7 +59,7 @@ def _scan_significances(
     if not len(rows):
         return {}
     regimes = discovery_regimes(model, poi, null.x[rows], best.x[rows], q0[rows])
-    results: dict[int, Record] = {}
+    results: dict[int, Callable[[], Record]] = {}
     of_poi = poi_details(model, poi, at)
     for row, regime in zip(rows.tolist(), regimes, strict=True):
         if regime.shortfall(model.size):
@@ -75,7 +69,9 @@ def _scan_significances(
             1
         ]
         log_p = log_normal_cdf(-math.sqrt(q0[row]))
-        results[numbers[row]] = from_log_p("asymptotic", log_p, math.sqrt(expected_q0[row]), **details)
+        results[numbers[row]] = partial(
+            from_log_p, "asymptotic", log_p, math.sqrt(expected_q0[row]), **details
+        )
     return results
 
 
