@@ -15,7 +15,7 @@ from hepstat_cli.fitting.minima.quick_fits import DEEPER, keep_deepest, race
 from hepstat_cli.fitting.minimum import SEE_CHECK, Minimizer, Minimum, local_fit
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.likelihood import Data, Likelihood
-from hepstat_cli.numerics.arrays import Array, Mask
+from hepstat_cli.numerics.arrays import Array, Index, Mask
 
 T = TypeVar("T")
 _MOST_RESTARTS = 20
@@ -118,8 +118,9 @@ def are_alone(likelihood: Likelihood, data: Data, fits: Minima, held: Mask, with
     if any(term.family == "shapes" for term in likelihood.terms):
         for edge in likelihood.derivatives(fits.x, data, exact=False).edges:
             alone &= ~edge.heights.any(axis=1)
+    doubtful = alone & may_have_rivals(likelihood, fits.x, data, held, within / 2)
     with journal.keeping():
-        for row in np.flatnonzero(alone).tolist():
+        for row in np.flatnonzero(doubtful).tolist():
             fit = Minimum(likelihood, data.take(slice(row, row + 1)), held, fits, "newton", row)
             try:
                 alone[row] = not len(other_minima(fit, within).x) if within else deepest(fit) is fit
@@ -159,16 +160,38 @@ def rival_starts(
             starts.append(moved_endpoints(likelihood, x, data, held))
         starts.append(RangeScan(likelihood, x, held).minima(x, data, rise))
         starts += [] if rise else [moved_shares(likelihood, x, held)]
-    curved = likelihood.in_curved_formulas.copy()
-    for poi in likelihood.parameters.pois if rise else ():
-        # Whatever it acts through, so that its intervals and its posterior miss no second solution.
-        samples = likelihood.samples()
-        curved[poi] = not all(sample.is_linear_in(poi) for sample in samples)
-    if len(indices := np.flatnonzero(curved & ~held)):
+    if len(indices := _curved(likelihood, held, rise)):
         from hepstat_cli.fitting.minima.formulas import moved_along_formulas
 
         starts.append(moved_along_formulas(likelihood, x, data, indices))
     return np.where(held, x, np.concatenate(starts))
+
+
+@np.errstate(all="ignore")
+def may_have_rivals(likelihood: Likelihood, x: Array, data: Data, held: Mask, rise: float = 0.0) -> Mask:
+    """For many fits `x` (n, P) at once: false where `rival_starts` would find none."""
+    families, everywhere = (
+        {term.family for term in likelihood.terms},
+        bool(len(_curved(likelihood, held, rise))),
+    )
+    if "shapes" in families:
+        from hepstat_cli.fitting.minima.ranges import has_places_to_search
+
+        everywhere |= has_places_to_search(likelihood, held)
+    if everywhere or "templates" not in families:
+        return np.full(len(x), everywhere)
+    from hepstat_cli.fitting.minima.systematics import has_suspects
+
+    return has_suspects(likelihood, x, data, held, rise)
+
+
+def _curved(likelihood: Likelihood, held: Mask, rise: float) -> Index:
+    """The free parameters along which a formula may have a second solution."""
+    curved = likelihood.in_curved_formulas.copy()
+    for poi in likelihood.parameters.pois if rise else ():
+        # Whatever it acts through, so that its intervals and its posterior miss no second solution.
+        curved[poi] = not all(sample.is_linear_in(poi) for sample in likelihood.samples())
+    return np.flatnonzero(curved & ~held)
 
 
 @np.errstate(all="ignore")

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from hepstat_cli.errors import NoResultError
-from hepstat_cli.fitting.best_fit import deepest
+from hepstat_cli.fitting.best_fit import deepest, may_have_rivals
 from hepstat_cli.fitting.minima.quick_fits import DEEPER, keep_deepest
 from hepstat_cli.fitting.minimum import ImpossibleDataError, Minimum, local_fit
 from hepstat_cli.fitting.newton import Minima, minimise
@@ -178,7 +178,9 @@ def _fit(origin: _Origin, starts: Array) -> Minima:
 def _deepest(origin: _Origin, fits: Minima) -> Minima:
     (best, indices), fits = origin, fits.take(np.arange(len(fits.x)))
     held = best.likelihood.parameters.holding(*indices)
-    for row in np.flatnonzero(fits.converged).tolist():
+    for row in np.flatnonzero(
+        fits.converged & may_have_rivals(best.likelihood, fits.x, best.data, held)
+    ).tolist():
         try:
             _put(fits, row, deepest(Minimum(best.likelihood, best.data, held, fits, best.minimizer, row)))
         except NoResultError as error:

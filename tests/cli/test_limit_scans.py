@@ -22,7 +22,9 @@ MASSES = {"signal_mean": [108.0, 118.0, 120.0, 131.0]}
 
 def scan_of(hepstat, axes, *arguments):
     text = hepstat.run("model", *arguments).stdout
-    return signal_points(Document.from_fields(InputFile("model", text.encode()).fields, "model"), scan_points(axes))
+    return signal_points(
+        Document.from_fields(InputFile("model", text.encode()).fields, "model"), scan_points(axes)
+    )
 
 
 def together(scan, cl=0.95, rule="cls", method="auto"):
@@ -35,11 +37,15 @@ def together(scan, cl=0.95, rule="cls", method="auto"):
         assert (outcome.failure, outcome.caveats) == (alone.failure, alone.caveats)
         ours, theirs = (msgspec.json.decode(each.result) for each in (outcome, alone))
         assert ours.keys() == theirs.keys()
-        assert [ours["observed"], *ours["expected"]] == approx([theirs["observed"], *theirs["expected"]], rel=1e-4)
+        assert [ours["observed"], *ours["expected"]] == approx(
+            [theirs["observed"], *theirs["expected"]], rel=1e-4
+        )
         assert ours["choice"]["reason"] == theirs["choice"]["reason"]
         assert ours["choice"]["effective_count"] == approx(theirs["choice"]["effective_count"], rel=1e-3)
         for one, other in zip(ours["curve"], theirs["curve"], strict=True):
-            assert [one["observed"], *one["expected"]] == approx([other["observed"], *other["expected"]], abs=1e-3)
+            assert [one["observed"], *one["expected"]] == approx(
+                [other["observed"], *other["expected"]], abs=1e-3
+            )
         results[number] = ours
     return results
 
@@ -60,7 +66,11 @@ def test_few_events_are_left_to_toys_unless_the_formulae_are_asked_for(hepstat):
 
 
 def test_a_point_without_a_signal_fails_alone(hepstat):
-    channel = ([520, 470, 300], signal([30, 20, 5], modifier("k", "normfactor")), sample("b", [500, 480, 310]))
+    channel = (
+        [520, 470, 300],
+        signal([30, 20, 5], modifier("k", "normfactor")),
+        sample("b", [500, 480, 310]),
+    )
     hepstat.write("w.json", msgspec.json.encode(workspace({"c": channel})).decode())
     found = msgspec.json.decode(hepstat.run("limit", "w.json", "--scan", "k=0,1,2").stdout)["points"]
     assert "changes no yield" in found[0]["failed"]["limit"]

@@ -115,6 +115,17 @@ def moved_shares(likelihood: Likelihood, x: Array, held: Mask) -> Array:
     return starts
 
 
+def has_places_to_search(likelihood: Likelihood, held: Mask) -> bool:
+    """Whether any shape has a free peak, endpoint, range or share. If not, there is no rival start."""
+    parameters = likelihood.parameters
+    return bool((~held & (parameters.lower == 0) & (parameters.upper == 1)).any()) or any(
+        each.movable_peaks(held)
+        or len(each.ranged(parameters, held))
+        or any(each.is_free(role, held) for role in each.component.node.endpoints)
+        for each in Controls.of(likelihood)
+    )
+
+
 def _steps(controls: Controls, parameters: Parameters, x: Array, ranged: Index, index: int) -> float:
     """How many steps one of the `ranged` parameters needs, at `x` and elsewhere in their ranges."""
     node, (lower, upper) = controls.component.node, (parameters.lower[index], parameters.upper[index])

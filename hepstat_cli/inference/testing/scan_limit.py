@@ -21,7 +21,7 @@ from hepstat_cli.inference.testing.asymptotic import asimov_root, drawn_values, 
 from hepstat_cli.inference.testing.floating import floating_with_signal
 from hepstat_cli.inference.testing.floor import signal_events, with_floor
 from hepstat_cli.inference.testing.limit import RAREST_CLB, Rule, curve_points
-from hepstat_cli.inference.testing.method import NO_DATA, PValueMethod
+from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.inference.testing.regime import (
     CountWeights,
     Regime,
@@ -75,7 +75,7 @@ class ScanLimits(Struct, frozen=True):
             if self.has_floor:
                 points = np.stack([starts[row], tests.asimov.best.x[row]])
                 found = with_floor(found, partial(signal_events, model, poi, points))
-            return replace(found, reason=None if model.has_data else NO_DATA)
+            return replace(found, reason=None if model.has_data else model.why_no_data)
 
         return {numbers[row]: partial(result, row) for row in curves}
 

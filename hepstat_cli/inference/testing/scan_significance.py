@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from hepstat_cli.document.results import Record
-from hepstat_cli.fitting.best_fit import rival_starts
+from hepstat_cli.fitting.best_fit import may_have_rivals, rival_starts
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.inference.counting import as_counting, as_on_off
 from hepstat_cli.inference.points import Batch, Scan
@@ -44,7 +44,7 @@ def _scan_significances(
     parameters, observed = model.parameters, model.observed
     held = parameters.holding(poi)
     null, ordinary = _fit(model, observed, with_value(starts, poi, 0.0), held)
-    best, best_ordinary = _fit(model, observed, null.x, parameters.fixed, each=True)
+    best, best_ordinary = _fit(model, observed, null.x, parameters.fixed)
     nominal, nominal_ordinary = _fit(model, observed, with_value(null.x, poi, at or 1.0), held)
     asimov = model.expected(nominal.x)
     expected, expected_ordinary = _fit(model, asimov, with_value(nominal.x, poi, 0.0), held)
@@ -75,17 +75,10 @@ def _scan_significances(
     return results
 
 
-def _fit(model: Likelihood, data: Data, start: Array, held: Mask, each: bool = False) -> tuple[Minima, Mask]:
-    """The fits, and which of them converged with no other minimum in sight.
-
-    With next to no signal the rows are alike, so unless `each`, one of them is searched for all.
-    """
+def _fit(model: Likelihood, data: Data, start: Array, held: Mask) -> tuple[Minima, Mask]:
+    """The fits, and which of them converged with no other minimum in sight."""
     fits = minimise(model, data, start, held)
-    rows = range(len(start)) if each else [len(start) // 2]
-    with np.errstate(all="ignore"):
-        alone = [
-            fits.converged[row]
-            and not len(rival_starts(model, fits.x[row], data.take(slice(row, row + 1)), held))
-            for row in rows
-        ]
-    return fits, fits.converged & np.array(alone)
+    alone = fits.converged.copy()
+    for row in np.flatnonzero(alone & may_have_rivals(model, fits.x, data, held)).tolist():
+        alone[row] = not len(rival_starts(model, fits.x[row], data.take(slice(row, row + 1)), held))
+    return fits, alone

@@ -1,5 +1,7 @@
 """Setting a component's yield or a shape's argument, by way of the parameter that drives it."""
 
+from functools import cached_property
+
 import numpy as np
 
 from hepstat_cli.likelihood import Likelihood, Parameters
@@ -18,7 +20,11 @@ class Controls:
     def __init__(self, place: int, term: ShapeTerm, component: Contribution) -> None:
         self.place, self.term, self.component = place, term, component
         self.drivers = {role: term.namespace.numbers[name] for role, name in component.drivers.items()}
-        self.columns = self.behind(*component.formulas)
+
+    @cached_property
+    def columns(self) -> Index:
+        """The parameters that the component depends on."""
+        return self.behind(*self.component.formulas)
 
     @classmethod
     def of(cls, likelihood: Likelihood) -> list["Controls"]:

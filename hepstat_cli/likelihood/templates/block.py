@@ -115,17 +115,18 @@ class YieldsAt:
         return on_factor, np.broadcast_to(product_without(slope, self.gammas), self._shape)
 
     def even_parts(self) -> Array:
-        """For one point: about (ν(+1) + ν(−1))/2 − ν(0) along each systematic among the columns, (C·B, G)."""
+        """About (ν(+1) + ν(−1))/2 − ν(0) along each systematic among the columns, (n, C·B, G)."""
         even = np.zeros((*self._shape[1:3], len(self.block.columns)))
         for rates in self.block.factors.rates:
-            ends = rates.factors(np.array([[1.0], [-1.0]]).repeat(len(rates.source), axis=1))
+            ends = rates.tabulated(np.array([1.0, -1.0]))
             even.reshape(-1)[rates.cell] += ends.mean(axis=0) - 1
-        by_bin: Array = (self.factor * self.per_factor)[0].mT @ even
+        by_bin: Array = (self.factor * self.per_factor).mT @ even
         if size := self.morph.size:
-            by_bin[..., :size] += np.einsum(
-                "cs,csbh->cbh", self.factor[0, ..., 0], self.morph.shifts[..., size:]
+            by_sample = self.factor[..., 0].swapaxes(0, 1)[:, None] @ self.morph.shifts[..., size:].swapaxes(
+                1, 2
             )
-        return by_bin.reshape(len(self.block.bins), -1)
+            by_bin[..., :size] += by_sample.transpose(2, 0, 1, 3)
+        return by_bin.reshape(self.count, len(self.block.bins), -1)
 
     def sample_jacobians(self) -> BinTerms:
         """For one point: the derivatives of each sample's yields, with the S samples as the batch."""

@@ -47,6 +47,13 @@ class Rates:
         self.by_sample, self.by_column = Segments(self.sample), Segments(self.column)
         self.by_lane_and_column = Segments(self.sample // samples * len(columns) + self.column)
         self.interpolate = RATES[interpolation](hi, lo)
+        self._tables: dict[bytes, Array] = {}
+
+    def tabulated(self, values: Array) -> Array:
+        """The factors (values, entries) with every α at each of some values, which are remembered."""
+        if (key := values.tobytes()) not in self._tables:
+            self._tables[key] = self.factors(values[:, None].repeat(len(self.source), axis=1))
+        return self._tables[key]
 
     def factors(self, alpha: Array) -> Array:
         """Each entry's factor."""
@@ -148,12 +155,12 @@ class FactorsAt:
             yield np.broadcast_to(1.0 * (distinct[:, None] == np.arange(size)), others.shape), others
 
     def changes(self, weight: Array, values: Array) -> Iterator[tuple[Index, Array]]:
-        """For one point: columns, and the change in Σ weight·F as each alone moves to `values`."""
+        """Columns, and the change (n, values, ·) in Σ weight·F as each alone moves to `values`."""
         for rates in self.factors.rates:
-            moved = rates.factors(values[:, None].repeat(len(rates.source), axis=1))
-            ratio = moved / rates.factors(self.z[:, rates.source])
-            change = (weight * self.value)[:, rates.sample] * (ratio - 1)
-            yield rates.by_column.keys, rates.by_column.reduce(np.add, change)
+            ratio = rates.tabulated(values) / rates.factors(self.z[:, rates.source])[:, None] - 1
+            ratio *= (weight * self.value)[:, None, rates.sample]
+            change = rates.by_column.reduce(np.add, ratio.reshape(-1, len(rates.source)))
+            yield rates.by_column.keys, change.reshape(len(weight), len(values), -1)
 
 
 def product_without(first: Array, factors: Sequence[Array], *skipped: int) -> Array:

@@ -82,10 +82,10 @@ class MorphAt:
         return []
 
     def changes(self, weight: Array, values: Array) -> Array:
-        """For one point: the change in Σ weight·h as each column alone moves to `values`, (values, H)."""
-        odd, even = (self.on_shift(weight).ravel() @ self.rows).reshape(2, -1)
-        even_change = smooth_abs(values)[0][:, None] - self.even
-        changes: Array = odd * (values[:, None] - self.alpha) + even * even_change
+        """The change in Σ weight·h as each column alone moves to `values`, (n, values, H)."""
+        odd, even = np.split(self.on_shift(weight).reshape(len(weight), 1, -1) @ self.rows, 2, axis=2)
+        even_change = smooth_abs(values)[0][:, None] - self.even[:, None]
+        changes: Array = odd * (values[:, None] - self.alpha[:, None]) + even * even_change
         return changes
 
     def _slopes(self, halves: Array) -> Array:
