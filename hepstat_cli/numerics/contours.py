@@ -1,6 +1,7 @@
 """Surfaces over a plane, and their contours."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from msgspec import Struct
 from hepstat_cli.numerics.arrays import Array
 
 # Nodes along each axis of the lattice that scattered points are interpolated to.
-_LATTICE = 200
+_LATTICE = 150
+# Beyond so many points, straight interpolation looks smooth, and a spline would be slow.
+_MOST_SPLINED = 600
 
 
 class Surface(Struct, frozen=True):
@@ -51,19 +54,34 @@ def contour_lines(
 
 
 def interpolated(points: Array, values: Array, logs: Sequence[bool] = (False, False)) -> Surface | None:
-    """Through values at points (N, 2), linearly or in the `logs` of axes; `None` if they lie on a line.
+    """Through values at points (N, 2), or at the `logs` of some axes; `None` if they lie on a line.
 
-    It has no value next to a NaN, or outside the hull of the points.
+    It is a thin-plate spline (Duchon, 1977), held within the range of the three points around each place so
+    that it makes no islands. It has no value next to a NaN, or outside the hull of the points.
     """
-    places = np.log(points, where=logs, out=np.array(points, dtype=float))
+    places, known = np.log(points, where=logs, out=np.array(points, dtype=float)), np.isfinite(values)
     x, y = (np.array(sorted(set(column))) for column in places.T.tolist())
-    if len(x) * len(y) == len(values):
+    if min(len(x), len(y)) < 2:
+        return None
+    is_splined = 3 < known.sum() <= _MOST_SPLINED
+    if len(x) * len(y) == len(values) and not is_splined:
         return Surface(x, y, values[np.lexsort(places.T[::-1])].reshape(len(x), len(y)), logs)
-    from scipy.interpolate import LinearNDInterpolator
-    from scipy.spatial import QhullError
+    from scipy.interpolate import LinearNDInterpolator, RBFInterpolator
+    from scipy.spatial import Delaunay, QhullError
 
-    x, y = np.linspace(x[0], x[-1], _LATTICE), np.linspace(y[0], y[-1], _LATTICE)
+    scaled = (places - places.min(axis=0)) / np.ptp(places, axis=0)
+    nodes = np.reshape(np.meshgrid(*[np.linspace(0, 1, _LATTICE)] * 2, indexing="ij"), (2, -1)).T
     try:
-        return Surface(x, y, LinearNDInterpolator(places, values, rescale=True)(x[:, None], y), logs)
+        triangles = Delaunay(scaled)
     except QhullError:
         return None
+    heights = LinearNDInterpolator(triangles, values)(nodes)
+    # The points that are known may lie on a line, though the others do not.
+    with suppress(np.linalg.LinAlgError):
+        if is_splined:
+            inside = np.isfinite(heights)
+            corners = values[triangles.simplices[triangles.find_simplex(nodes[inside], tol=1e-9)]]
+            spline = RBFInterpolator(scaled[known], values[known])(nodes[inside])
+            heights[inside] = np.clip(spline, corners.min(axis=1), corners.max(axis=1))
+    x, y = np.linspace(x[0], x[-1], _LATTICE), np.linspace(y[0], y[-1], _LATTICE)
+    return Surface(x, y, heights.reshape(_LATTICE, _LATTICE), logs)
