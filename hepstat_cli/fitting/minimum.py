@@ -8,10 +8,11 @@ import numpy as np
 
 from hepstat_cli import journal
 from hepstat_cli.errors import NoResultError, UsageError, option
+from hepstat_cli.fitting.corners import in_corners, profiled_covariance
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.likelihood import Data, Derivatives, Likelihood
 from hepstat_cli.likelihood.term import Overstep
-from hepstat_cli.numerics.arrays import Array, Mask, with_value
+from hepstat_cli.numerics.arrays import Array, Index, Mask, with_value
 from hepstat_cli.numerics.covariance import Covariance, Eigendecomposition
 
 Minimizer = Literal["newton", "minuit"]
@@ -71,6 +72,13 @@ class Minimum:
         still = self.held | self.idle | self._on_own_bound
         return Eigendecomposition(self._derivatives.hessian, still).covariance()
 
+    @cached_property
+    def in_corners(self) -> Index:
+        """The parameters that ended in a corner of an interpolation. Their errors come from the profile."""
+        if self.likelihood.is_weighted or all(term.family == "shapes" for term in self.likelihood.terms):
+            return np.empty(0, dtype=np.intp)
+        return in_corners(self.likelihood, self.data, self.x, self.inverse_hessian)
+
     @property
     def _on_own_bound(self) -> Mask:
         return (self.x <= self.likelihood.parameters.lower) | (self.x >= self.likelihood.parameters.upper)
@@ -82,7 +90,7 @@ class Minimum:
     @cached_property
     @np.errstate(all="ignore")
     def covariance(self) -> Covariance:
-        """The covariance of the estimates: the inverse Hessian V, unless events are weighted.
+        """The covariance of the estimates: the inverse Hessian V, but for corners and weighted events.
 
         Each weighted term then adds V·(C − H)·V, where C is the variance of its gradient and H its Hessian.
         For one term that is the sandwich estimator (Langenbruch, Eur. Phys. J. C 82 (2022) 393).
@@ -90,6 +98,9 @@ class Minimum:
         moves the gradient and c is its covariance with the gradient.
         """
         inverse, fixed = self.inverse_hessian, self.likelihood.parameters.fixed
+        if len(self.in_corners):
+            still = self.held | self.idle
+            return profiled_covariance(self.likelihood, self.data, self.x, still, inverse, self.in_corners)
         if not self.likelihood.is_weighted:
             return inverse
         excess = np.zeros((len(self.x), len(self.x)))

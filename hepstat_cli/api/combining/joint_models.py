@@ -14,7 +14,7 @@ from hepstat_cli.api.combining.inputs import (
 from hepstat_cli.api.inputs import options as reading
 from hepstat_cli.api.inputs.many import read_each
 from hepstat_cli.api.inputs.parameters import with_parameters, with_signals
-from hepstat_cli.api.inputs.source import read_file
+from hepstat_cli.api.inputs.source import is_roofit, read_file
 from hepstat_cli.api.options.access import parsed_by_name, refuse, texts, without
 from hepstat_cli.document import Document
 from hepstat_cli.editing.joining.join import Joining, JoinRules, joined_grid
@@ -32,14 +32,15 @@ from hepstat_cli.spec.regions import awaits_data, channels_of
 from hepstat_cli.syntax.assignments import split_assignment
 from hepstat_cli.syntax.quantities import parse_number
 
+_OF_ROOFIT = (reading.RooFitOptions, "data", "conditional", "window")
 # The groups of reading options that each kind of input takes. Other kinds hold histograms or events.
-_GROUPS: dict[str, tuple[type, ...]] = {
+_GROUPS: dict[str, tuple[type | str, ...]] = {
     "document": (reading.WorkspaceOptions,),
     "workspace": (reading.WorkspaceOptions,),
     "datacard": (reading.CardOptions,),
     "analysis": (reading.AnalysisOptions,),
     "xml": (reading.CardOptions, reading.WorkspaceOptions),
-    "hs3": (reading.RooFitOptions,),
+    "hs3": _OF_ROOFIT,
 }
 _OF_OTHER_KINDS = (*reading.OF_TEMPLATES, reading.EventOptions, reading.ShapeOptions)
 
@@ -95,7 +96,10 @@ def _as_in(spec: ModelSpec, joint: Likelihood, member: Member) -> Likelihood:
 
 
 def _read_all(files: dict[str, InputFile], options: reading.ReadingOptions) -> dict[str, Document]:
-    groups = {label: _GROUPS.get(file.kind, _OF_OTHER_KINDS) for label, file in files.items()}
+    groups = {
+        label: _OF_ROOFIT if is_roofit(file, options) else _GROUPS.get(file.kind, _OF_OTHER_KINDS)
+        for label, file in files.items()
+    }
     refuse(options, "signals", "here; apply it to an input first, with hepstat model")
     reading.allow_only(options, tuple(groups.values()), "to any of these inputs")
     if sum(reading.WorkspaceOptions in each for each in groups.values()) > 1:

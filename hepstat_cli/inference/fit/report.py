@@ -38,6 +38,7 @@ MOST_AT_BOUND = 20
 SECOND_MINIMUM = 4.0
 # For a peak, only if the signal is so many errors from zero. Noise has many minima, and that is no news.
 _CLEAR_SIGNAL = 4.0
+_IN_CORNER = "the fit ends in a corner of an interpolation, so the error is half of the profile interval"
 
 
 def fit_model(
@@ -176,6 +177,8 @@ def _parameters(
         lacking = why_fixed.get(parameters.names[index], lacking)
         if best.idle[index] and not fixed:
             lacking = "its member of the envelope was not chosen"
+        is_profiled = len(best.in_corners) and (index in best.in_corners or index in parameters.pois)
+        source = _IN_CORNER if is_profiled else None
         ends = intervals.get(index, ProfileEnds(None, None, None))
         fitted[parameters.names[index]] = FittedParameter(
             value=value,
@@ -186,7 +189,7 @@ def _parameters(
             at_bound=at_bound,
             fixed=fixed,
             undetermined=parameters.names[index] in loose,
-            reason="; ".join(filter(None, (lacking, ends.reason))) or None,
+            reason="; ".join(filter(None, (lacking or source, ends.reason))) or None,
             pull=(value - centre) / width if width and not fixed else None,
             constraint=error / width if width and not lacking else None,
         )

@@ -105,7 +105,8 @@ class NonlinearMorphAt(MorphAt):
         rounded = phi.floored & (u < 1)
         value = np.where(rounded, phi.rounding * u * u * (2 - u), linear)
         self.first = np.where(rounded, u * (4 - 3 * u), 1.0)
-        self.second = np.where(rounded & (u > 0), (4 - 6 * u) / phi.rounding, 0.0)
+        self.in_corner = rounded & (u > 0)
+        self.second = np.where(self.in_corner, (4 - 6 * u) / phi.rounding, 0.0)
         if phi.logarithmic.any():
             grown = np.maximum(morph.nominal, 0) * np.exp(np.where(phi.logarithmic, self.shift, 0))
             value, self.first, self.second = (

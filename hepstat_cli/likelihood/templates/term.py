@@ -23,6 +23,7 @@ from hepstat_cli.likelihood.structure import (
 from hepstat_cli.likelihood.templates.block import YieldBlock, YieldsAt
 from hepstat_cli.likelihood.templates.declare import CompiledChannel, CompiledSample
 from hepstat_cli.likelihood.templates.layout import Placement, build_block, pack
+from hepstat_cli.likelihood.templates.morph import NonlinearMorphAt
 from hepstat_cli.likelihood.term import Derivatives, Deviance, Prediction, Term, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.covariance import Covariance
@@ -131,6 +132,15 @@ class TemplateTerm(Term):
             if yields.mean.min() < 0:
                 total.at_wall |= (yields.mean < 0).any(axis=1)
         total.gradient += gradient[:, :-1]
+
+    def near_floors(self, x: Array) -> Index:
+        """The parameters of those blocks in which, at the point `x`, a bin is in the corner of its floor."""
+        found = [np.empty(0, dtype=np.intp)]
+        if any(block.morph.phi for block in self.blocks):
+            for yields in self.yields_at(x[None]):
+                if isinstance(morph := yields.morph, NonlinearMorphAt) and morph.in_corner.any():
+                    found.append(yields.block.parameters)
+        return np.concatenate(found)
 
     def by_mean(self, yields: YieldsAt, counts: Array) -> tuple[Array, Array, Array]:
         """−ln L in each bin of a block, and its first and second derivatives in ν."""

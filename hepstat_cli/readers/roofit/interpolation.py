@@ -12,6 +12,7 @@
 A FlexibleInterpVar takes 4 to mean 5. The definitions are those of RooFit's `flexibleInterpSingle`.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ import numpy as np
 from hepstat_cli.errors import InputError
 from hepstat_cli.likelihood.templates.interpolation import PolynomialRates
 from hepstat_cli.readers.roofit.graph import RooList, RooNode
+from hepstat_cli.spec.workspace import CORNER
 
 FLEXIBLE, PIECEWISE = "RooStats::HistFactory::FlexibleInterpVar", "PiecewiseInterpolation"
 LINEAR = "RooStats::HistFactory::LinInterpVar"
@@ -99,17 +101,20 @@ def _effect(variation: Variation, nominal: float) -> str:
     if code in (1, 5):
         # A variation to zero has no logarithm, but this is as good.
         low, high = max(low, 1e-100), max(high, 1e-100)
-        outside = f"exp(α >= 0 ? α * {float(np.log(high))!r} : α * {-float(np.log(low))!r})"
+        up, down = math.log(high), math.log(low)
         if code == 1:
-            return outside
+            return f"exp({(up - down) / 2!r} * α + {(up + down) / 2!r} * {_rounded_size(CORNER)})"
+        outside = f"exp(α >= 0 ? α * {up!r} : α * {-down!r})"
         powers = PolynomialRates(np.array([high**end]), np.array([low**end])).coefficients[:, 0]
         sextic = " + α * (".join(map(repr, (powers / end ** np.arange(7)).tolist())) + ")" * 6
         return f"abs(α) < {end!r} ? {sextic} : {outside}"
-    if code == 0:
-        size = "abs(α)"
-    elif code in (2, 3):
+    if code in (2, 3):
         size = "(abs(α) < 1 ? α * α : 2 * abs(α) - 1)"
     else:
-        square = f"(α * α / {end * end!r})"
-        size = f"(abs(α) < {end!r} ? {end / 8!r} * {square} * (15 + {square} * (3 * {square} - 10)) : abs(α))"
+        size = _rounded_size(end if code else CORNER)
     return f"{float(code == 6)} + {odd!r} * α + {even!r} * {size}"
+
+
+def _rounded_size(end: float) -> str:
+    """|α|, but for a sextic within ±`end`. A fit cannot converge in a sharp corner."""
+    return f"(α * smoothstep(α / {end!r}))"

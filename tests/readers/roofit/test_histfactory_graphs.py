@@ -87,3 +87,21 @@ def test_a_boundary_stretches_the_sextics(alpha):
 def test_a_negative_variation_has_no_logarithm():
     with pytest.raises(InputError, match=r"parameter 'a': code 5 cannot interpolate from 1 to -0.1"):
         interpolated("f", 1.0, [Variation(RooVariable("a"), -0.1, 2.0, 5)], is_floored=False)
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_fit_in_a_corner_has_the_errors_of_its_profile(hepstat, code):
+    """Both variations raise a yield that is too high already, so −ln L rises as k·|α| from α = 0."""
+    axes = [{"name": "x", "min": 0, "max": 1, "nbins": 1}]
+    rate = {"type": "normsys", "name": "a", "interpolation": code, "data": {"hi": 1.1, "lo": 1.1}}
+    sample = {"name": "b", "data": {"contents": [100]}, "modifiers": [rate]}
+    model = {
+        "metadata": {"hs3_version": "0.2"},
+        "distributions": [{"name": "SR", "type": "histfactory_dist", "axes": axes, "samples": [sample]}],
+        "data": [{"name": "seen", "type": "binned", "axes": axes, "contents": [80]}],
+        "likelihoods": [{"name": "joint", "distributions": ["SR"], "data": ["seen"]}],
+        "parameter_points": [{"name": "default_values", "parameters": [{"name": "alpha_a", "value": 0.3}]}],
+    }
+    error = hepstat("fit", hepstat.write("model.json", model))["fit"]["parameters"]["alpha_a"]["error"]
+    factor = 1.1**error if code else 1 + 0.1 * error
+    assert_allclose(100 * (factor - 1) - 80 * np.log(factor) + error**2 / 2, 0.5, rtol=0.01)
