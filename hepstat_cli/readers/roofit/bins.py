@@ -18,6 +18,7 @@ from hepstat_cli.readers.roofit.graph import (
     RooList,
     RooNode,
     RooVariable,
+    constant,
     in_dependency_order,
 )
 from hepstat_cli.readers.roofit.interpolation import PIECEWISE, Variation, codes_of, interpolated
@@ -34,11 +35,6 @@ _Axes = tuple[tuple[str, RooBinning], ...]
 def is_steps(node: RooNode) -> bool:
     """Whether a node is a histogram of numbers or of parameters."""
     return node.is_a("ParamHistFunc") or (node.is_a("RooHistFunc") and not node.members.get("_intOrder"))
-
-
-def constant_node(value: float) -> RooVariable:
-    """A number as a node."""
-    return RooVariable(repr(value), "RooConstVar", {}, ("RooAbsReal",), value=value, is_constant=True)
 
 
 class Bins:
@@ -136,7 +132,7 @@ class Bins:
             raise InputError(cause, place=repr(node))
         values = self.centres.get(node.name) if isinstance(node, RooVariable) else self.numbers(node)
         if values is not None:
-            return list(map(constant_node, values.tolist()))
+            return list(map(constant, values.tolist()))
         names = [f"{node.name}_bin_{number}" for number in range(count)]
         if node.is_a(PIECEWISE):
             return self._interpolated(node, names)

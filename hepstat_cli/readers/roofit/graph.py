@@ -6,6 +6,7 @@ Nodes compare and hash by identity. Nothing here reads a file or evaluates anyth
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hepstat_cli.errors import InputError
 from hepstat_cli.numerics.arrays import Array
 
 _MOST_BINS = 10_000_000
+_CONTAINERS = (list, tuple, dict)
 
 
 @dataclass(eq=False, repr=False)
@@ -46,27 +48,28 @@ class RooNode:
     attributes: dict[str, str] = field(default_factory=dict)
     # The members that name nodes without depending on them, such as RooProdPdf's `_pdfNSetList`.
     non_servers: frozenset[str] = frozenset()
+    _servers: tuple[dict[str, Any] | None, int, tuple["RooNode", ...]] = (None, 0, ())
 
     def __repr__(self) -> str:
         return f"{self.kind} {self.name!r}"
 
     def is_a(self, *kinds: str) -> bool:
         """Whether it is of one of these classes, or derives from one."""
-        return any(kind == self.kind or kind in self.bases for kind in kinds)
+        return self.kind in kinds or not set(kinds).isdisjoint(self.bases)
 
     @property
     def is_pdf(self) -> bool:
-        return self.is_a("RooAbsPdf")
+        return "RooAbsPdf" in self.bases
 
-    def servers(self) -> list["RooNode"]:
+    def servers(self) -> tuple["RooNode", ...]:
         """The nodes that it depends on directly, each once, in the order of its members."""
         # Every walk asks, so the answer is kept for as long as no reader adds or replaces members.
-        members, count, found = self.__dict__.get("_servers", (None, 0, []))
+        members, count, found = self._servers
         if members is not self.members or count != len(members):
             values = [value for name, value in self.members.items() if name not in self.non_servers]
-            found = list(dict.fromkeys(_nodes_in(values)))
-            self.__dict__["_servers"] = self.members, len(self.members), found
-        return list(found)
+            found = tuple(_nodes_in(values, {}))
+            self._servers = self.members, len(self.members), found
+        return found
 
 
 class RooList(list[RooNode]):
@@ -95,6 +98,14 @@ class RooBinning:
         if not 0 < self.count <= _MOST_BINS:
             raise InputError(f"a variable has {self.count} bins, and the limit is {_MOST_BINS:,}")
         return np.linspace(self.low, self.high, self.count + 1)
+
+
+@lru_cache(maxsize=8)
+def bin_centres(axes: tuple[RooBinning | tuple[int, ...], ...]) -> tuple[Array, ...]:
+    """The columns of a RooDataHist, from binnings and the indices of categories. Templates share them."""
+    edges = [each.edges() if isinstance(each, RooBinning) else None for each in axes]
+    centres = (np.array(a, float) if e is None else (e[:-1] + e[1:]) / 2 for a, e in zip(axes, edges, strict=True))
+    return tuple(each.ravel() for each in np.meshgrid(*centres, indexing="ij"))
 
 
 @dataclass(eq=False, repr=False)
@@ -229,31 +240,39 @@ class RooFitWorkspace:
         return [pdf for pdf in pdfs if pdf not in used]
 
 
+def constant(value: float) -> RooVariable:
+    """A number as a node."""
+    return RooVariable(repr(value), "RooConstVar", {}, ("RooAbsReal", "RooAbsArg"), value=value, is_constant=True)
+
+
 def in_dependency_order(tops: Iterable[RooNode], place: str = "") -> list[RooNode]:
     """`tops` and all that they depend on, each once and after its servers. A cycle is refused."""
     done: dict[RooNode, None] = {}
-    # The nodes being visited, outermost first, each with the servers that it has yet to visit.
-    path: dict[RooNode | None, Iterator[RooNode]] = {None: iter(tops)}
-    while path:
-        node, waiting = next(reversed(path.items()))
-        server = next((each for each in waiting if each not in done), None)
-        if server is None:
-            path.popitem()
-            if node is not None:
-                done[node] = None
-        elif server in path:
-            through = "" if server is node else f", through {node!r}"
-            raise InputError(f"{server!r} depends on itself{through}", "the workspace is damaged", place)
+    # The nodes being visited, outermost first, each with the servers that its client has yet to visit.
+    path: dict[RooNode, Iterator[RooNode]] = {}
+    waiting = iter(tops)
+    while True:
+        for node in waiting:
+            if node in done:
+                continue
+            if node in path:
+                through = "" if (client := next(reversed(path))) is node else f", through {client!r}"
+                raise InputError(f"{node!r} depends on itself{through}", "the workspace is damaged", place)
+            if servers := node.servers():
+                path[node], waiting = waiting, iter(servers)
+                break
+            done[node] = None
         else:
-            path[server] = iter(server.servers())
-    return list(done)
+            if not path:
+                return list(done)
+            node, waiting = path.popitem()
+            done[node] = None
 
 
-def _nodes_in(members: list[Any]) -> Iterator[RooNode]:
-    waiting = members[::-1]
-    while waiting:
-        value = waiting.pop()
+def _nodes_in(members: Iterable[Any], found: dict[RooNode, None]) -> dict[RooNode, None]:
+    for value in members:
         if isinstance(value, RooNode):
-            yield value
-        elif isinstance(value, list | tuple | dict):
-            waiting.extend(reversed(value.values() if isinstance(value, dict) else value))
+            found[value] = None
+        elif isinstance(value, _CONTAINERS):
+            _nodes_in(value.values() if isinstance(value, dict) else value, found)
+    return found

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepstat_cli.errors import InputError
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.readers.roofit.graph import RooCategory, RooDataset, RooNode, RooVariable
+from hepstat_cli.readers.roofit.graph import RooCategory, RooDataset, RooNode, RooVariable, bin_centres
 from hepstat_cli.readers.root.buffer import MAX_OBJECTS, Stored
 from hepstat_cli.readers.root.container import MAX_OBJECT_BYTES, DamageError
 from hepstat_cli.readers.root.objects import RootFile
@@ -50,13 +50,9 @@ def _fill_bins(found: RooDataset, data: Stored) -> None:
         raise DamageError(f"the weights of {found.name[:40]!r} do not fit its bins")
     _refuse_huge(found.name, weights.size * len(shape))
     found.weights, found.sumw2 = weights.astype(float), None if squares is None else squares.astype(float)
-    for index, (name, variable) in enumerate(found.variables.items()):
-        if isinstance(variable, RooCategory):
-            centres = np.array(list(variable.states.values()), float)
-        else:
-            edges = variable.binning.edges()
-            centres = (edges[:-1] + edges[1:]) / 2
-        found.columns[name] = np.tile(centres.repeat(math.prod(shape[index + 1 :])), math.prod(shape[:index]))
+    own = found.variables.values()
+    axes = tuple(tuple(each.states.values()) if isinstance(each, RooCategory) else each.binning for each in own)
+    found.columns = dict(zip(found.variables, bin_centres(axes), strict=True))
 
 
 def _events(data: Stored, variables: Variables, root: RootFile) -> tuple[dict[str, Array], Array | None]:
@@ -72,15 +68,18 @@ def _events(data: Stored, variables: Variables, root: RootFile) -> tuple[dict[st
         raise InputError(f"the RooDataSet {data.name!r} links histograms", "import them as one RooDataHist")
     if len(set(stores := store["_dataMap"].items.values())) < len(stores):
         raise DamageError("two states of a dataset share their events")
-    parts = {state: _store(each, root) for state, each in store["_dataMap"].items.items()}
-    sizes = [len(next(iter(columns.values()), ())) for columns, _ in parts.values()]
+    parts, sizes, rows = {}, [], 0
+    for state, each in store["_dataMap"].items.items():
+        parts[state] = _store(each, root)
+        sizes.append(len(next(iter(parts[state][0].values()), ())))
+        rows += sizes[-1]
+        _refuse_huge(data.name, rows * max(len(variables), len(parts[state][0])))
     for each, size in zip(stores, sizes, strict=True):
         if size and not each.get("_wgtVar") and each.get("_sumWeight", size) != size:
             cause = f"the dataset {data.name!r} lost the weights of its linked parts when RooFit copied it"
             raise InputError(cause, "make it with WeightVar, or with Import in place of Link")
         if each.get("_wgtVar"):
             variables.pop(each["_wgtVar"].name, None)
-    _refuse_huge(data.name, sum(sizes) * len(variables))
     joined = {}
     for name, variable in variables.items():
         # A part lacks the observables of the others.

@@ -18,6 +18,8 @@ MAX_OBJECTS = 10_000_000
 # The bit that marks a length, the tag before a new class's name, and the bit that marks an earlier class.
 HAS_LENGTH, _NEW_CLASS, _EARLIER_CLASS = 0x40000000, 0xFFFFFFFF, 0x80000000
 _LONGEST_CLASS_NAME = 1024
+# Objects up to so many bytes are decoded once for all their copies. Each template has one of its observable.
+_LONGEST_SHARED = 1500
 word_at = struct.Struct(">I").unpack_from
 _frame_at = struct.Struct(">IH").unpack_from
 
@@ -49,11 +51,7 @@ class Stored:
     @property
     def members(self) -> Members:
         if self._members is None:
-            found: Members = {}
-            self.buffer.count_objects(1)
-            if self.buffer.classes.read(self.kind, self.buffer, self.start, found) != self.end:
-                raise wrong_length(self.kind)
-            self._members = found
+            self._members = self.buffer.decoded(self.kind, self.start, self.end)
         return self._members
 
     def __getitem__(self, name: str) -> Any:
@@ -89,12 +87,24 @@ class Buffer:
         self.top_kind = kind
         self._pointed: dict[int, Stored] = {}
         self._class_names: dict[int, str] = {}
+        self._shared: dict[tuple[str, bytes] | None, Members] = {}
         self._objects = 0
         # Nothing is decoded twice, so only overlapping objects can use up more bytes than there are.
         self._unread = len(data)
 
     def top(self) -> Stored:
         return Stored(self, self.top_kind, 0, len(self.data))
+
+    def decoded(self, kind: str, start: int, end: int) -> Members:
+        """An object's members. Pointers count from the key's start, so equal bytes are equal objects."""
+        key = (kind, self.data[start:end]) if end - start <= _LONGEST_SHARED else None
+        if (found := self._shared.get(key)) is None:
+            self.count_objects(1)
+            if self.classes.read(kind, self, start, found := Members()) != end:
+                raise wrong_length(kind)
+            if key:
+                self._shared[key] = found
+        return found
 
     def count_objects(self, count: int) -> None:
         self._objects += count

@@ -7,7 +7,7 @@ the file is ever run or compiled. The codes of types are those of ROOT's TVirtua
 import re
 import struct
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -333,6 +333,7 @@ def _several(reader: Reader, buffer: Buffer, at: int, count: int) -> tuple[list[
     return found, at
 
 
+@lru_cache(maxsize=1000)
 def _held_types(container: str) -> list[str]:
     """The type of its items, or those of a map's keys and values."""
     template, _, arguments = container.partition("<")

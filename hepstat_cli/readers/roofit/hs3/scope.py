@@ -15,6 +15,8 @@ from hepstat_cli.readers.roofit.graph import (
     RooList,
     RooNode,
     RooVariable,
+    bin_centres,
+    constant,
 )
 from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
 from hepstat_cli.syntax.quantities import to_number
@@ -110,14 +112,10 @@ class Hs3Scope:
         return binned(name, clones, weights)
 
 
-def binned(name: str, variables: Iterable[RooVariable], weights: Array) -> RooDataset:
+def binned(name: str, variables: list[RooVariable], weights: Array) -> RooDataset:
     """A RooDataHist."""
-    by_name: dict[str, RooVariable | RooCategory] = {}
-    centres = []
-    for each in variables:
-        by_name[each.name], edges = each, each.binning.edges()
-        centres.append((edges[:-1] + edges[1:]) / 2)
-    columns = [each.ravel() for each in np.meshgrid(*centres, indexing="ij")]
+    by_name: dict[str, RooVariable | RooCategory] = {each.name: each for each in variables}
+    columns = bin_centres(tuple(each.binning for each in variables))
     return RooDataset(name, by_name, dict(zip(by_name, columns, strict=True)), weights, is_binned=True)
 
 
@@ -151,11 +149,6 @@ def binning_of(axis: Hs3Entry, before: RooBinning) -> RooBinning:
 def _end(axis: Hs3Entry, key: str, default: float) -> float:
     value = axis[key].number() if key in axis else default
     return value if abs(value) < _UNBOUNDED else math.copysign(math.inf, value)
-
-
-def constant(value: float) -> RooVariable:
-    """A number as a node."""
-    return RooVariable(repr(value), "RooConstVar", bases=bases_of(False), value=value, is_constant=True)
 
 
 def bases_of(is_pdf: bool) -> tuple[str, ...]:

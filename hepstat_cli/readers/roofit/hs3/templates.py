@@ -12,9 +12,9 @@ import numpy as np
 
 from hepstat_cli.errors import listed
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.readers.roofit.graph import RooBinning, RooList, RooNode, RooVariable
+from hepstat_cli.readers.roofit.graph import RooDataset, constant, RooBinning, RooList, RooNode, RooVariable
 from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
-from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, constant, histogram_members, product_members
+from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, histogram_members, product_members
 from hepstat_cli.readers.roofit.interpolation import FLEXIBLE, PIECEWISE
 
 # RooFit's codes, as PiecewiseInterpolation numbers them: by the standard's word, or by type, in and out.
@@ -163,7 +163,8 @@ class _TemplateNodes:
         return product
 
     def _template(self, name: str, data: Hs3Entry) -> RooNode:
-        histogram = replace(self.layout, name=name, weights=data["contents"].numbers(self.layout.rows))
+        layout, weights = self.layout, data["contents"].numbers(self.layout.rows)
+        histogram = RooDataset(name, layout.variables, layout.columns, weights, is_binned=True)
         return self.scope.add(
             name, "RooHistFunc", **histogram_members(histogram, self.observables, "_depList")
         )
