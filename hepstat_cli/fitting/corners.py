@@ -33,7 +33,9 @@ def in_corners(likelihood: Likelihood, data: Data, x: Array, hesse: Covariance) 
     if not len(near := np.flatnonzero(is_near & _is_plain(hesse))):
         return near
     steps = hesse.common[near] @ hesse.common.T / hesse.errors[near, None]
-    points = np.vstack([x, x - steps, x + steps]).clip(likelihood.parameters.lower, likelihood.parameters.upper)
+    points = np.vstack([x, x - steps, x + steps]).clip(
+        likelihood.parameters.lower, likelihood.parameters.upper
+    )
     nll = np.concatenate([likelihood.nll(points[rows], data) for rows in likelihood.batches(len(points))])
     rise = (nll[1:] - nll[0]).reshape(2, -1).max(axis=0)
     found: Index = near[rise < _LEAST_RISE]
@@ -83,7 +85,7 @@ def _half_widths(
 
 
 def _with_errors(covariance: Covariance, errors: dict[int, float]) -> Covariance:
-    """Only the Hessian's diagonal changes, at these parameters. So sums of yields keep their cancellations."""
+    """Only these entries of the Hessian's diagonal change, so sums of yields keep their cancellations."""
     root = covariance.common.copy()
     for index, error in [*errors.items()] * _SWEEPS:
         axis = root[index] / (size := np.linalg.norm(root[index]))

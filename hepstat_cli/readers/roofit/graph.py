@@ -104,7 +104,9 @@ class RooBinning:
 def bin_centres(axes: tuple[RooBinning | tuple[int, ...], ...]) -> tuple[Array, ...]:
     """The columns of a RooDataHist, from binnings and the indices of categories. Templates share them."""
     edges = [each.edges() if isinstance(each, RooBinning) else None for each in axes]
-    centres = (np.array(a, float) if e is None else (e[:-1] + e[1:]) / 2 for a, e in zip(axes, edges, strict=True))
+    centres = (
+        np.array(a, float) if e is None else (e[:-1] + e[1:]) / 2 for a, e in zip(axes, edges, strict=True)
+    )
     return tuple(each.ravel() for each in np.meshgrid(*centres, indexing="ij"))
 
 
@@ -242,7 +244,9 @@ class RooFitWorkspace:
 
 def constant(value: float) -> RooVariable:
     """A number as a node."""
-    return RooVariable(repr(value), "RooConstVar", {}, ("RooAbsReal", "RooAbsArg"), value=value, is_constant=True)
+    return RooVariable(
+        repr(value), "RooConstVar", {}, ("RooAbsReal", "RooAbsArg"), value=value, is_constant=True
+    )
 
 
 def in_dependency_order(tops: Iterable[RooNode], place: str = "") -> list[RooNode]:

@@ -51,7 +51,9 @@ def _fill_bins(found: RooDataset, data: Stored) -> None:
     _refuse_huge(found.name, weights.size * len(shape))
     found.weights, found.sumw2 = weights.astype(float), None if squares is None else squares.astype(float)
     own = found.variables.values()
-    axes = tuple(tuple(each.states.values()) if isinstance(each, RooCategory) else each.binning for each in own)
+    axes = tuple(
+        tuple(each.states.values()) if isinstance(each, RooCategory) else each.binning for each in own
+    )
     found.columns = dict(zip(found.variables, bin_centres(axes), strict=True))
 
 

@@ -57,7 +57,7 @@ def test_variables_and_categories(workspace):
 
 def test_proxies_lead_to_the_workspaces_own_nodes(workspace):
     nodes = workspace.nodes
-    assert nodes["peak"].servers() == [nodes["x"], nodes["mean"], nodes["width"]]
+    assert nodes["peak"].servers() == (nodes["x"], nodes["mean"], nodes["width"])
     assert names(nodes["sum"].members["_coefList"]) == ["n_peak", "n_fall"]
     assert ("Marked" in nodes["sum"].flags, nodes["sum"].attributes["colour"]) == (True, "red")
     assert nodes["both"].members["_pdfProxyList"] == {"ee": nodes["sum"], "mumu": nodes["fall"]}

@@ -24,7 +24,9 @@ class Hs3Entry:
         return (self.value if type(self.value) is dict else self._of(dict, "an object")).get(key) is not None
 
     def __getitem__(self, key: str) -> "Hs3Entry":
-        if (value := (self.value if type(self.value) is dict else self._of(dict, "an object")).get(key)) is None:
+        if (
+            value := (self.value if type(self.value) is dict else self._of(dict, "an object")).get(key)
+        ) is None:
             raise self.fault(f"{key!r} is missing")
         return Hs3Entry(value, f"{self.path}.{key}" if self.path else key)
 

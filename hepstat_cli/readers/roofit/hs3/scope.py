@@ -1,7 +1,6 @@
 """What the names in an HS3 file stand for, with the variables that its domains, points and axes describe."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 

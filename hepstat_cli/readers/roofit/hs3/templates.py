@@ -5,14 +5,13 @@ templates, and a shapesys's `vals` are relative errors.
 """
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hepstat_cli.errors import listed
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.readers.roofit.graph import RooDataset, constant, RooBinning, RooList, RooNode, RooVariable
+from hepstat_cli.readers.roofit.graph import RooBinning, RooDataset, RooList, RooNode, RooVariable, constant
 from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
 from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, histogram_members, product_members
 from hepstat_cli.readers.roofit.interpolation import FLEXIBLE, PIECEWISE

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hepstat_cli.errors import InputError
-from hepstat_cli.readers.roofit.graph import constant, RooList, RooNode
+from hepstat_cli.readers.roofit.graph import RooList, RooNode, constant
 from hepstat_cli.readers.roofit.hs3.entry import Hs3Entry
 from hepstat_cli.readers.roofit.hs3.scope import Hs3Scope, histogram_members, product_members
 from hepstat_cli.readers.roofit.hs3.templates import (
