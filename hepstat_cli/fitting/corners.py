@@ -75,7 +75,7 @@ def _half_widths(
         starts = np.clip(x + tried[:, None] * lines, parameters.lower, parameters.upper)
         fits = minimise(likelihood, data, starts, still)
         rise, slope = fits.nll - least, sign * fits.gradient[rows, moved]
-        # A power of the distance with this value and slope: the first beside a corner, and the second far off.
+        # Follow the power law with this value and slope. It is linear beside a corner, and else quadratic.
         better = tried * (0.5 / rise) ** (1 / np.clip(slope * tried / rise, 1.0, 2.0))
         distance = np.where(better > 0, np.minimum(better, 30 * tried), 2 * distance)
     sides = np.where(distance < room, distance, np.nan).reshape(2, -1)

@@ -112,7 +112,9 @@ class AnalysisOptions(TypedDict, total=False):
 
 @declare.section("RooFit workspaces")
 class RooFitOptions(TypedDict, total=False):
-    pdf: Annotated[str | None, Option("A pdf or a ModelConfig. Default: the only one.", "NAME")]
+    pdf: Annotated[
+        str | None, Option("A pdf or a ModelConfig, if there are several; and constraints.", "NAME[*NAME]")
+    ]
     snapshot: Annotated[str | None, Option("Take values and constancy from this snapshot.", "NAME")]
     class_formula: Annotated[
         Texts, Option("The formula of a class or an object, in the names of its members.", "CLASS=FORMULA")

@@ -7,17 +7,19 @@ import numpy as np
 from hepstat_cli.api.inputs import options as reading
 from hepstat_cli.api.inputs.options import ReadingOptions, allow_only
 from hepstat_cli.api.options.access import given, parsed_by_name, texts
-from hepstat_cli.errors import InputError, UsageError, listed, option
+from hepstat_cli.errors import InputError, UsageError, in_option, listed, option
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.files import InputFile, exists, open_input, split_object
 from hepstat_cli.readers.roofit.choice import Wishes
+from hepstat_cli.readers.roofit.fit_ranges import FitRange
 from hepstat_cli.readers.roofit.graph import RooDataset, RooFitWorkspace
 from hepstat_cli.readers.roofit.model import read_model, read_with_events
 from hepstat_cli.readers.roofit.stored import read_dataset, read_workspace, workspace_paths
 from hepstat_cli.readers.root.objects import RootFile
 from hepstat_cli.spec.model import ModelSpec
 from hepstat_cli.spec.parametric import EventData, ParametricModel
-from hepstat_cli.syntax.assignments import split_assignment
+from hepstat_cli.syntax.assignments import split_assignment, split_optional_name
+from hepstat_cli.syntax.ranges import parse_window
 
 
 def stored_workspace(root: RootFile, path: str | None) -> RooFitWorkspace:
@@ -54,15 +56,34 @@ def read_stored_events(file: InputFile, options: ReadingOptions) -> tuple[ModelS
 
 
 def _wishes(workspace: RooFitWorkspace, options: ReadingOptions) -> Wishes:
-    allow_only(options, (reading.RooFitOptions, "data", "conditional"), "to a RooFit workspace")
+    allow_only(options, (reading.RooFitOptions, "data", "conditional", "window"), "to a RooFit workspace")
+    pdf, *constraints = (options["pdf"] or "").split("*")
+    if unknown := [
+        name for name in constraints if name not in workspace.nodes or not workspace.nodes[name].is_pdf
+    ]:
+        raise UsageError(f"{workspace.place} has no pdf {unknown[0]!r}", place=option("pdf"))
     return Wishes(
-        options["pdf"],
+        pdf or None,
+        constraints,
         _dataset(workspace, texts(options, "data")) if given(options, "data") else None,
         options["snapshot"],
         texts(options, "conditional"),
+        _fit_range(texts(options, "window")),
         texts(options, "poi"),
         parsed_by_name(options, "class_formula", partial(split_assignment, form="CLASS=FORMULA")),
     )
+
+
+def _fit_range(given_texts: list[str]) -> FitRange:
+    """Each text is [OBSERVABLE=]FROM:TO, or names saved ranges."""
+    names, pieces = list[str](), dict[str, list[str]]()
+    for observable, text in map(split_optional_name, given_texts):
+        if observable or ":" in text:
+            pieces.setdefault(observable, []).append(text)
+        else:
+            names += map(str.strip, text.split(","))
+    with in_option("window"):
+        return FitRange(names, {name: parse_window(",".join(each)) for name, each in pieces.items()})
 
 
 def _dataset(workspace: RooFitWorkspace, names: list[str]) -> str | RooDataset:

@@ -1,11 +1,13 @@
 """Which of a workspace's pdfs, datasets and snapshots make the likelihood."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from hepstat_cli import journal
 from hepstat_cli.errors import InputError, UsageError, listed, option
+from hepstat_cli.readers.roofit.fit_ranges import FitRange
 from hepstat_cli.readers.roofit.graph import (
     RooDataset,
     RooFitWorkspace,
@@ -22,9 +24,12 @@ class Wishes:
     """What the user has asked for. `pdf` may name a ModelConfig, and `data` may come from another file."""
 
     pdf: str | None = None
+    # Pdfs that multiply the likelihood.
+    constraints: Sequence[str] = ()
     data: str | RooDataset | None = None
     snapshot: str | None = None
     conditional: Sequence[str] = ()
+    fit_range: FitRange = field(default_factory=FitRange)
     # Globs, which stand in for a ModelConfig's parameters of interest.
     pois: Sequence[str] = ()
     # By object or class.
@@ -95,12 +100,34 @@ def _present_values(nodes: list[RooNode], config: RooModelConfig) -> RooDataset 
 
 
 def _main_pdfs(workspace: RooFitWorkspace) -> list[RooNode]:
-    """Those that no other uses. A prior or a loose constraint has no variable of any dataset."""
+    """Those that no other uses, but for any that describes only a part of the columns that another does."""
     tops = workspace.top_pdfs()
-    if len(tops) > 1 and workspace.datasets:
-        columns = {name for each in workspace.datasets.values() for name in each.variables}
-        return [pdf for pdf in tops if any(n.name in columns for n in in_dependency_order([pdf]))] or tops
-    return tops
+    if len(tops) < 2:
+        return tops
+    columns = {name for each in workspace.datasets.values() for name in each.variables}
+    used = [columns.intersection(each.name for each in in_dependency_order([pdf])) for pdf in tops]
+    return [pdf for pdf, own in zip(tops, used, strict=True) if not any(own < other for other in used)]
+
+
+def warn_of_loose_constraints(
+    nodes: Mapping[str, RooNode], config: RooModelConfig, candidates: Iterable[RooNode], advice: str
+) -> None:
+    """Name those `candidates` that bear on the model's free parameters alone, yet are no part of it."""
+
+    def floating(found: Iterable[RooNode]) -> set[str]:
+        return {each.name for each in found if isinstance(each, RooVariable) and not each.is_constant}
+
+    used = set(in_dependency_order(nodes[name] for name in (config.pdf or "", *config.external_constraints)))
+    free, loose = floating(used) - set(config.observables), []
+    for pdf in candidates:
+        if pdf not in used and pdf.is_a(
+            "RooGaussian", "RooPoisson", "RooLognormal", "RooGamma", "RooMultiVarGaussian"
+        ):
+            own = floating(in_dependency_order([pdf])) - set(config.global_observables)
+            loose += [pdf.name] if own and own <= free else []
+    if loose:
+        cause = f"the likelihood leaves out {listed(sorted(loose))}, which would constrain its parameters"
+        journal.warn("unused-constraint", f"{cause}; {advice}")
 
 
 def _only(workspace: RooFitWorkspace, names: Collection[str], what: str, keyword: str) -> str:

@@ -135,7 +135,9 @@ def _gaussian(into: Auxiliaries, pdf: RooNode) -> bool:
     t, members = into.t, pdf.members
     widths = [members[key] for key in ("sigma", "sigmaL", "sigmaR") if key in members]
     if not all(map(t.is_constant, widths)):
-        return False
+        # Without a global observable, RooFit normalises over the parameters, which leaves only the exponent.
+        is_plain = len(widths) == 1 and not into.variables(pdf).keys() & t.constants.keys()
+        return is_plain and into.normal(t.filled("({x} - {mean}) / {sigma}", pdf), 0.0, 1.0)
     below, above = abs(t.value(widths[0])), abs(t.value(widths[-1]))
     if not (sides := into.sides(members["x"], members["mean"])):
         return into.normal(" - ".join(t.member(pdf, "x", "mean")), 0.0, above, below)

@@ -16,12 +16,7 @@ from hepstat_cli.readers.roofit.translation import FormulaRule, Translation, num
 
 def written(template: str) -> FormulaRule:
     """The rule of a class whose formula is a fixed text, with its members in braces."""
-
-    def rule(node: RooNode, t: Translation) -> str:
-        used = {key: each for key, each in node.members.items() if f"{{{key}}}" in template}
-        return template.format(**{key: t.text(each) for key, each in used.items()})
-
-    return rule
+    return lambda node, t: t.filled(template, node)
 
 
 def horner(x: str, coefficients: Sequence[str]) -> str:
@@ -205,6 +200,17 @@ def _bukin(node: RooNode, t: Translation) -> str:
     return f"exp(where({z} < {low}, {below}, where({z} < {high}, {core}, {above})))"
 
 
+def _hypatia(node: RooNode, t: Translation) -> str:
+    """Martínez Santos and Dupertuis, Nucl. Instrum. Meth. A 764 (2014) 150, in its usual limit of ζ = 0."""
+    if not t.is_constant(zeta := node.members["_zeta"]) or t.value(zeta):
+        raise refusal(node, "it is read only with zeta fixed at 0")
+    z = "(({_x} - {_mu}) / {_sigma})"
+    end, n = f"min(max({z}, -{{_a}}), {{_a2}})", f"where({z} < 0, {{_n}}, {{_n2}})"
+    core = f"{{_beta}} * {{_sigma}} * {end} + ({{_lambda}} - 0.5) * log(1 + {end}**2)"
+    slope = f"({{_beta}} * {{_sigma}} + (2 * {{_lambda}} - 1) * {end} / (1 + {end}**2))"
+    return t.filled(f"exp({core} - {n} * log(1 - {slope} * ({z} - {end}) / {n}))", node)
+
+
 def _multivariate_gauss(node: RooNode, t: Translation) -> str:
     return f"exp(-0.5 * ({' + '.join(f'({each})**2' for each in whitened(node, t, t.text))}))"
 
@@ -258,6 +264,7 @@ FORMULAS: dict[str, FormulaRule] = {
     "RooJohnson": _johnson,
     "RooLandau": written("landau({x}, {mean}, {sigma})"),
     "RooNovosibirsk": _novosibirsk,
+    "RooHypatia2": _hypatia,
     "RooBukinPdf": _bukin,
     "RooLognormal": _log_normal,
     "RooPoisson": _poisson,

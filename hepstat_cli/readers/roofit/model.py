@@ -1,5 +1,6 @@
 """The likelihood that a RooFit workspace describes, as a model of ours."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -7,12 +8,20 @@ from fnmatch import fnmatchcase
 import numpy as np
 from msgspec.structs import replace
 
+from hepstat_cli import journal
 from hepstat_cli.errors import InputError, UsageError, listed, located, option
-from hepstat_cli.readers.roofit.choice import Wishes, chosen_config, chosen_data
-from hepstat_cli.readers.roofit.components import components_of, without_constraints
+from hepstat_cli.readers.roofit.categories import CategoryPdf, efficiency_channel, states_of
+from hepstat_cli.readers.roofit.choice import Wishes, chosen_config, chosen_data, warn_of_loose_constraints
+from hepstat_cli.readers.roofit.components import (
+    as_one,
+    coefficient_range,
+    components_of,
+    without_constraints,
+)
 from hepstat_cli.readers.roofit.constraints import Auxiliaries, constraints_in
 from hepstat_cli.readers.roofit.counting import single_measurements
 from hepstat_cli.readers.roofit.datasets import channel_data, in_ranges, rows_of, titles_of
+from hepstat_cli.readers.roofit.fit_ranges import bins_outside, left_out, refuse_range, stretches_of
 from hepstat_cli.readers.roofit.functions import name_in
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
@@ -29,7 +38,7 @@ from hepstat_cli.readers.roofit.histfactory import (
     template_channel,
     with_template_settings,
 )
-from hepstat_cli.readers.roofit.pdfs import factors_of, is_extended, stretches_of
+from hepstat_cli.readers.roofit.pdfs import factors_of, is_extended
 from hepstat_cli.readers.roofit.rules import RULES
 from hepstat_cli.readers.roofit.saved_values import with_data_sources
 from hepstat_cli.readers.roofit.translation import (
@@ -37,20 +46,25 @@ from hepstat_cli.readers.roofit.translation import (
     Translation,
     class_of,
     is_from_text2workspace,
+    number,
     refusal,
     unknown,
 )
+from hepstat_cli.readers.roofit.unblinding import blinded_parameters
 from hepstat_cli.spec.conventions import ONLY_CHANNEL
 from hepstat_cli.spec.joint import JointModel, Part
 from hepstat_cli.spec.model import ModelSpec
 from hepstat_cli.spec.parametric import (
     MOST_OBSERVABLES,
+    Component,
+    CountData,
     ParametricChannel,
     ParametricModel,
 )
 from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.spec.workspace import Channel, Measurement, Observation, Workspace, names_in
 from hepstat_cli.syntax.formula import quoted
+from hepstat_cli.syntax.ranges import Window
 
 
 def read_model(workspace: RooFitWorkspace, wishes: Wishes) -> ModelSpec:
@@ -61,6 +75,9 @@ def read_model(workspace: RooFitWorkspace, wishes: Wishes) -> ModelSpec:
 def read_with_events(workspace: RooFitWorkspace, wishes: Wishes) -> tuple[ModelSpec, dict[str, RooDataset]]:
     """The model, and by channel of shapes the rows of the dataset that it fits."""
     config = chosen_config(workspace, wishes.pdf)
+    config = dataclasses.replace(
+        config, external_constraints=(*config.external_constraints, *wishes.constraints)
+    )
     pdf = workspace.nodes[config.pdf or ""]
     with located(workspace.place), well_formed(), np.errstate(all="ignore"):
         nodes = in_dependency_order([pdf])
@@ -120,7 +137,11 @@ class _Assembly:
         t = self.t
         if not t.uses(pdf):
             raise InputError(f"{pdf!r} uses none of the variables of {self.data!r}: {listed(t.columns)}")
-        for name, own, rows in self._channels(pdf):
+        channels = list(self._channels(pdf))
+        columns = {k: v for k, v in self.variables.items() if k in t.columns and k not in self.conditional}
+        self.wishes.fit_range.check(columns, [name for name, _, _ in channels])
+        self._warn_of_the_last_fit(pdf)
+        for name, own, rows in channels:
             with located(f"channel {name!r}" if name != ONLY_CHANNEL else ""):
                 self._add_channel(name, own, rows)
         constraints = Auxiliaries(t, self.in_histfactory)
@@ -135,13 +156,27 @@ class _Assembly:
         config, parts = t.config(pois, used).presented(Presentation(axes=self.titles)), list[Part]()
         config = with_data_sources(config, used, self.shapes, [each for each, _ in self.templates])
         if self.templates:
-            channels, config = with_template_settings([each for each, _ in self.templates], config)
+            templates, config = with_template_settings([each for each, _ in self.templates], config)
             observations = [each for _, each in self.templates if each]
             parts.append(
-                Workspace(channels, observations, [Measurement(self.config.name or pdf.name, config)])
+                Workspace(templates, observations, [Measurement(self.config.name or pdf.name, config)])
             )
         parts += [ParametricModel(config, self.shapes)] if self.shapes else []
         return parts[0] if len(parts) == 1 else JointModel.of(config, parts)
+
+    def _warn_of_the_last_fit(self, pdf: RooNode) -> None:
+        """A workspace does not say how it was fitted, but may hold traces of that."""
+        if (
+            (last := pdf.attributes.get("fitrange"))
+            and not self.wishes.fit_range
+            and not name_in(pdf, "_normRange")
+        ):
+            cause = "RooFit last fitted it in a part of its range, and this fit takes all"
+            journal.warn("fit-range", f"{cause}; for that part, give {option('window', last)}", repr(pdf))
+        if not self.config.name:
+            config = dataclasses.replace(self.config, observables=tuple(self.data.columns))
+            advice = f"to include one, give {option('pdf', f'{pdf.name}*NAME')}"
+            warn_of_loose_constraints(self.workspace.nodes, config, self.workspace.top_pdfs(), advice)
 
     def _used(self) -> set[str]:
         """The parameters of the channels so far."""
@@ -177,20 +212,25 @@ class _Assembly:
             yield label, own, self.data.by_state.get(label) or rows_of(self.data, kept)
 
     def _add_channel(self, name: str, pdf: RooNode, data: RooDataset) -> None:
-        t, over = self.t, self._observables(pdf)
-        main = without_constraints(pdf, t, over)
-        if is_template_sum(main, over) and not t.uses(main) - over.keys():
-            name = channel_name(main) if name == ONLY_CHANNEL else name
-            self.titles |= titles_of(name, over)
-            self.templates.append(template_channel(name, main, over, data, self._name_in_histfactory))
+        t = self.t
+        used = {k: self.variables[k] for k in t.columns if k in t.uses(pdf) and k not in self.conditional}
+        over = {k: each for k, each in used.items() if isinstance(each, RooVariable)}
+        main = without_constraints(pdf, t, used)
+        if class_of(main) == "RooEfficiency":
+            refuse_range(main, self.wishes.fit_range.in_channel(name, over))
+            self.shapes.append(efficiency_channel(name, main, t, data))
             return
         if not over:
-            raise refusal(pdf, "it has no observable")
-        for each in in_dependency_order([pdf]):
-            if each.is_pdf and stretches_of(normalisation := name_in(each, "_normRange"), over):
-                raise refusal(each, f"it is normalised over the range {normalisation!r}", "clear that range")
+            raise refusal(pdf, "it has no continuous observable")
+        window = self._window(name, pdf, over)
+        if is_template_sum(main, over) and not t.uses(main) - over.keys():
+            self._add_templates(
+                channel_name(main) if name == ONLY_CHANNEL else name, main, over, data, window
+            )
+            return
         prefix, pois = "" if name == ONLY_CHANNEL else f"{name}_", {*self.config.pois, *self.wishes.pois}
         if measured := single_measurements(pdf, t, over, data, prefix, pois):
+            refuse_range(main, window)
             self.templates += measured.counts
             self.shapes += measured.channels
             return
@@ -198,24 +238,66 @@ class _Assembly:
             raise refusal(
                 pdf, f"it has more than the limit of {MOST_OBSERVABLES} observables: {listed(over)}"
             )
-        self.titles |= titles_of(name, over)
-        self.fitted[name] = data = in_ranges(data, over)
-        own = channel_data(data, over, [each for each in data.columns if each in t.uses(pdf) - over.keys()])
-        if data.total or is_extended(pdf):
-            components = components_of(pdf, t, over, data.total)
-            self.shapes.append(ParametricChannel(name, components, own, is_extended=is_extended(pdf)))
-        elif name == ONLY_CHANNEL:
-            raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")
+        data = in_ranges(data, over)
+        if not data.total and not is_extended(pdf):
+            if name == ONLY_CHANNEL:
+                raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")
+            return
+        # A yield that is free and extended says as little as one that is fixed and not.
+        is_scaled = not is_extended(pdf) and bool(window or coefficient_range(main, over))
+        events = t.new_yield(f"{prefix}{pdf.name}_events", data.total) if is_scaled else number(data.total)
+        if categories := {k: each for k, each in used.items() if isinstance(each, RooCategory)}:
+            split = CategoryPdf(main, t, over, categories)
+            for label, state in states_of(categories):
+                rows = rows_of(data, np.all([data.columns[k] == index for k, index in state.items()], axis=0))
+                self._add_shapes(prefix + label, pdf, split.components(state, events), rows, window, True)
+        else:
+            components = components_of(pdf, t, over, events, window)
+            self._add_shapes(name, pdf, components, data, window, is_scaled or is_extended(pdf))
 
-    def _observables(self, pdf: RooNode) -> Observables:
-        over = {}
-        for name in self.data.columns:
-            if name in self.t.uses(pdf) and name not in self.conditional:
-                if not isinstance(variable := self.variables[name], RooVariable):
-                    advice = f"make it conditional with {option('conditional', name)}"
-                    raise refusal(pdf, f"it cannot be normalised over the category {name!r}", advice)
-                over[name] = variable
-        return over
+    def _window(self, name: str, pdf: RooNode, over: Observables) -> dict[str, Window]:
+        """What is fitted of the observables: by default, the range that the pdf is normalised over."""
+        whole = stretches_of(name_in(pdf, "_normRange"), over)
+        for each in in_dependency_order([pdf]):
+            if each.is_pdf and (normalisation := name_in(each, "_normRange")):
+                own = {k: v for k, v in over.items() if k in self.t.uses(each)}
+                if stretches_of(normalisation, own) not in ({}, {k: whole[k] for k in own if k in whole}):
+                    raise refusal(each, f"it alone is normalised over {normalisation!r}", "clear that range")
+        return self.wishes.fit_range.in_channel(name, over) if self.wishes.fit_range else whole
+
+    def _add_templates(
+        self, name: str, pdf: RooNode, over: Observables, data: RooDataset, window: dict[str, Window]
+    ) -> None:
+        self.titles |= titles_of(name, over)
+        channel, observation = template_channel(name, pdf, over, data, self._name_in_histfactory)
+        if window and channel.edges:
+            channel = replace(channel, masked=bins_outside(window[next(iter(over))], channel.edges) or None)
+        else:
+            refuse_range(pdf, window)
+        self.templates.append((channel, observation))
+
+    def _add_shapes(
+        self,
+        name: str,
+        pdf: RooNode,
+        components: list[Component],
+        data: RooDataset,
+        window: dict[str, Window],
+        extended: bool,
+    ) -> None:
+        t, nodes = self.t, in_dependency_order([pdf])
+        used = {k: self.variables[k] for k in t.columns if k in t.uses(pdf)}
+        conditions = [k for k in used if k in self.conditional]
+        over = {k: each for k, each in used.items() if isinstance(each, RooVariable) and k not in conditions}
+        self.titles |= titles_of(name, over)
+        self.fitted[name], own = data, channel_data(data, over, conditions)
+        edges = {each.name: each.edges for each in own.observables} if isinstance(own, CountData) else {}
+        if isinstance(own, CountData) and any(class_of(each) == "RooBinSamplingPdf" for each in nodes):
+            own = replace(own, at_centres=False)
+        masked = {k: rest for k, each in window.items() if (rest := left_out(each, over[k], edges.get(k)))}
+        if blinded_parameters(nodes, t) & t.parameters(*(each.events or "0" for each in components)):
+            components = [as_one(pdf.name, components, t)]
+        self.shapes.append(ParametricChannel(name, components, own, masked, is_extended=extended))
 
     def _name_in_histfactory(self, node: RooNode) -> str:
         text = self.t.text(node)

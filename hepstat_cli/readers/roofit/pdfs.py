@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.errors import listed, option
+from hepstat_cli.readers.roofit.fit_ranges import stretches_of
 from hepstat_cli.readers.roofit.functions import covariance_root, name_in, reference_range
 from hepstat_cli.readers.roofit.graph import RooCategory, RooNode, RooVariable
 from hepstat_cli.readers.roofit.histfactory import is_template_sum
@@ -25,7 +26,6 @@ from hepstat_cli.spec.parametric import Shape, ShapeTemplate
 
 # Arguments whose sign RooFit ignores.
 _SIZES = ("sigma", "width", "sigma_low", "sigma_high", "alpha_low", "alpha_high")
-_SINGLE_SIDED, _DOUBLE_SIDED = 0, 1
 _MOST_DEGREE = 20
 # Beyond this many widths, a Gaussian has 3e-7 of its events.
 _UNCUT = 5
@@ -172,28 +172,16 @@ def sum_of(parts: list[Shape], weights: list[str]) -> Shape:
     return parts[0] if len(parts) == 1 else Shape("sum", parts=parts, weights=weights)
 
 
-def check_coefficients(node: RooNode, t: Translation, over: Observables) -> None:
-    """Refuse a RooAddPdf whose coefficients are not the shares of its parts in the observables' ranges."""
+def check_coefficients(node: RooNode, t: Translation, over: Observables, is_outermost: bool = False) -> None:
+    """Refuse a RooAddPdf whose coefficients are no shares of its parts. The outermost may name a range."""
     if any(t.uses(each) & over.keys() for each in node.members["_coefList"]):
         advice = f"if it is conditional on that, name it with {option('conditional')}"
         raise refusal(node, "a coefficient depends on an observable", advice)
-    if stretches_of(name := name_in(node, "_refCoefRangeName"), over):
+    if stretches_of(name := name_in(node, "_refCoefRangeName"), over) and not is_outermost:
         raise refusal(node, f"its coefficients refer to the range {name!r}")
     reference = {each.name for each in node.members.get("_refCoefNorm") or ()} & t.uses(node)
     if reference and reference != over.keys() & t.uses(node):
         raise refusal(node, f"its coefficients refer to {listed(sorted(reference))}, not to {listed(over)}")
-
-
-def stretches_of(names: str, over: Observables) -> dict[str, list[tuple[float, float]]]:
-    """Some named ranges, with commas between, for those observables in which they are not the whole."""
-    found = {}
-    for key, each in over.items():
-        ranges = [each.ranges.get(name, each.binning) for name in names.split(",")]
-        if (ends := sorted({(max(r.low, each.low), min(r.high, each.high)) for r in ranges})) != [
-            (each.low, each.high)
-        ]:
-            found[key] = ends
-    return found
 
 
 def _sum(node: RooNode, t: Translation, over: Observables) -> Shape:
@@ -221,6 +209,8 @@ def is_extended(node: RooNode) -> bool:
             if len(members["_coefList"]) == len(members["_pdfList"]):
                 return True
             waiting += [] if members["_coefList"] else members["_pdfList"]
+        elif kind == "RooBinSamplingPdf":
+            waiting.append(members["_pdf"])
         elif kind == "RooProdPdf":
             waiting += members["_pdfList"]
     return False
@@ -323,45 +313,6 @@ def _convolution(x: str, first: str, second: str) -> ShapeRule:
     return rule
 
 
-def _gaussian_model(node: RooNode, t: Translation, over: Observables) -> Shape | None:
-    members = node.members
-    if members.get("_flatSFInt") or members.get("_asympInt"):
-        raise refusal(node, "it is told to approximate its integrals")
-    shape = leaf("gauss", "x", mean="mean", sigma="sigma", msf="msf", ssf="ssf")(node, t, over)
-    if shape is None:
-        return None
-    a = shape.arguments
-    pairs = {"mean": [a["mean"], a["msf"]], "sigma": [a["sigma"], a["ssf"]]}
-    return replace(shape, arguments={role: t.joined(node.name, "*", each) for role, each in pairs.items()})
-
-
-def _added_models(node: RooNode, t: Translation, over: Observables) -> Shape | None:
-    if any(t.uses(each) & over.keys() for each in node.members["_coefList"]):
-        return None
-    return sum_of(
-        [t.shape(each, over) for each in node.members["_pdfList"]], t.texts(node.members["_coefList"])
-    )
-
-
-def _smeared(node: RooNode, t: Translation, over: Observables, kind: str, **servers: RooNode) -> Shape | None:
-    if node.members["_type"] not in (_SINGLE_SIDED, _DOUBLE_SIDED):
-        raise refusal(node, "a decay towards negative times cannot be read")
-    kind = f"double_{kind}" if node.members["_type"] == _DOUBLE_SIDED else kind
-    decay = leaf_of(t, over, kind, node.members["_t"], tau=node.members["_tau"], **servers)
-    if decay and (unit := decay.arguments.pop("cosh", None)) not in (None, number(1)):
-        decay.arguments.update({role: f"{decay.arguments[role]} / {unit}" for role in ("sinh", "cos", "sin")})
-    # `_model` may point outside the workspace. The convolutions are copies of it.
-    model = next(iter(node.members.get("_convSet") or ()), None) or node.members["_model"]
-    if decay is None or class_of(model) == "RooTruthModel":
-        return decay
-    return Shape("convolution", parts=[decay, t.shape(model, over)], of=decay.of)
-
-
-def _mixing(node: RooNode, t: Translation, over: Observables) -> Shape | None:
-    members = {"dm": "_dm", "dgamma": "_dgamma", "cosh": "_f0", "sinh": "_f1", "cos": "_f2", "sin": "_f3"}
-    return _smeared(node, t, over, "mixing", **{role: node.members[key] for role, key in members.items()})
-
-
 def _envelope(node: RooNode, t: Translation, over: Observables) -> Shape:
     index, pdfs = node.members["x"], node.members["c"]
     if any(map(is_extended, pdfs)) or not isinstance(index, RooCategory) or t.uses(index):
@@ -419,9 +370,6 @@ SHAPES: dict[str, ShapeRule] = {
     "RooWrapperPdf": lambda node, t, over: function_shape(node.members["_func"], t, over),
     "RooFFTConvPdf": _convolution("_x", "_pdf1", "_pdf2"),
     "RooNumConvPdf": _convolution("_origVar", "_origPdf", "_origModel"),
-    "RooGaussModel": _gaussian_model,
-    "RooAddModel": _added_models,
-    "RooDecay": lambda node, t, over: _smeared(node, t, over, "decay"),
-    "RooBDecay": _mixing,
+    "RooBinSamplingPdf": _inner("_pdf"),
     "RooMultiPdf": _envelope,
 }

@@ -101,6 +101,11 @@ class Translation:
         """The texts of some of a node's servers."""
         return self.texts(node.members[name] for name in names)
 
+    def filled(self, template: str, node: RooNode) -> str:
+        """A formula with the names of a node's members in braces, for which their texts are put."""
+        used = {key: each for key, each in node.members.items() if f"{{{key}}}" in template}
+        return template.format(**{key: self.text(each) for key, each in used.items()})
+
     def formula(self, node: RooNode) -> str:
         """The value of a function, or the unnormalised density of a pdf, by the user's formula or a rule."""
         if (given := self._supplied(node)) is not None:
@@ -179,6 +184,13 @@ class Translation:
         while name in self.settings or self.derived.setdefault(name, text) != text:
             name += "_"
         return name
+
+    def new_yield(self, name: str, start: float) -> str:
+        """A parameter that the workspace lacks."""
+        while name in self.settings or name in self.derived:
+            name += "_"
+        self.settings[name] = Settings(name, [start], [(0.0, None)])
+        return quoted(name)
 
     def is_supplied(self, node: RooNode) -> bool:
         """Whether the user's formula replaces any rule."""

@@ -28,7 +28,17 @@ LEAVES: dict[str, type[ShapeNode]] = {
     "formula": custom.FormulaShape,
 }
 # The kinds that only a document can hold.
-_OTHERS = ("spline", "sum", "product", "conditional", "convolution", "envelope", "morph", "log_morph")
+_OTHERS = (
+    "spline",
+    "sum",
+    "product",
+    "conditional",
+    "convolution",
+    "envelope",
+    "morph",
+    "log_morph",
+    "share",
+)
 MOST_DEPTH = 20
 
 
@@ -56,6 +66,10 @@ def make_node(shape: Shape, windows: Windows, depth: int = 0) -> ShapeNode:
         from hepstat_cli.likelihood.shapes.nodes.morph import MorphedSum
 
         return MorphedSum(shape, windows, lambda part, within: make_node(part, within, depth + 1))
+    if shape.kind == "share":
+        from hepstat_cli.likelihood.shapes.nodes.share import StateShare
+
+        return StateShare(shape, windows, lambda part, within: make_node(part, within, depth + 1))
     if shape.kind == "envelope":
         from hepstat_cli.likelihood.shapes.nodes.envelope import EnvelopeShape
 

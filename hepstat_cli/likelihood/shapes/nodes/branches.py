@@ -55,9 +55,11 @@ def _prefix(number: int) -> str:
 class Branch(ShapeNode):
     """A node with `parts`. Unless a subclass says otherwise, it states whatever they do."""
 
+    least_parts = 2
+
     def __init__(self, shape: Shape, windows: Windows, parts: list[ShapeNode]) -> None:
         super().__init__(shape, {k: v for k, v in windows.items() if any(k in p.windows for p in parts)})
-        if len(parts) < 2 or shape.arguments or (shape.weights and not isinstance(self, Sum)):
+        if len(parts) < self.least_parts or shape.arguments or (shape.weights and not isinstance(self, Sum)):
             raise InputError(f"a {shape.kind} takes two or more parts, and no arguments of its own")
         self.parts = parts
         self.roles = tuple(self._gathered(lambda part: dict.fromkeys(part.roles)))

@@ -13,8 +13,8 @@ from hepstat_cli.numerics.dual import Dual, linear
 from hepstat_cli.spec.parametric import Shape
 from hepstat_cli.syntax.formula import Formula
 
-# The first and the greatest number of panels along each observable, for a formula of one and of two.
-_PANELS = {1: (32, 4096), 2: (8, 64)}
+# The first and the greatest number of panels along each observable, for a formula of so many.
+_PANELS = {1: (32, 4096), 2: (8, 64), 3: (2, 16)}
 _MOST_PROBES = 1024
 
 
@@ -41,7 +41,7 @@ class Template(Leaf):
 
 
 class FormulaShape(ShapeNode):
-    """A formula of one or two observables. Its other names are its arguments."""
+    """A formula of up to three observables. Its other names are its arguments."""
 
     def __init__(self, shape: Shape, windows: Windows) -> None:
         if shape.formula is None:
@@ -49,7 +49,7 @@ class FormulaShape(ShapeNode):
         self._formula = Formula(shape.formula)
         used = [name for name in windows if name in self._formula.names] or [only_observable(shape, windows)]
         if len(used) not in _PANELS:
-            raise InputError("a formula takes at most two observables", "write it as a product")
+            raise InputError("a formula takes at most three observables", "write it as a product")
         super().__init__(shape, {name: windows[name] for name in used})
         self.roles = tuple(name for name in self._formula.names if name not in windows)
         self.extra_nodes = 600 if len(used) == 1 else 20_000
@@ -70,10 +70,14 @@ class FormulaShape(ShapeNode):
 
     @property
     def probe_count(self) -> int:
+        if len(self.windows) > 2:
+            return super().probe_count
         return max(super().probe_count, min(4 * self._panels, _MOST_PROBES) + 1)
 
     def knots_along(self, name: str, a: ShapeArguments) -> Array:
         low, high = self.windows[name]
+        if len(self.windows) > 2:
+            return panels(low, high, self._panels)
         # Thresholds and square roots sit at the ends of a window.
         steps = (high - low) / self._panels * 0.25 ** np.arange(1, 9)[None]
         return np.concatenate([panels(low, high, self._panels), low + steps, high - steps], axis=1)

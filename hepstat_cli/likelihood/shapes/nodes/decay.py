@@ -64,6 +64,12 @@ class DoubleDecay(Decay):
     sides = (1, -1)
 
 
+class FlippedDecay(Decay):
+    """exp(x/tau) up to zero, as for a tail of the resolution."""
+
+    sides = (-1,)
+
+
 class Mixing(Decay):
     """A decay times cosh(dgamma·x/2) + sinh·sinh(dgamma·x/2) + cos·cos(dm·x) + sin·sin(dm·x)."""
 
@@ -102,4 +108,10 @@ class DoubleMixing(Mixing):
     sides = (1, -1)
 
 
-DECAYS = {"decay": Decay, "double_decay": DoubleDecay, "mixing": Mixing, "double_mixing": DoubleMixing}
+DECAYS = {
+    "decay": Decay,
+    "double_decay": DoubleDecay,
+    "flipped_decay": FlippedDecay,
+    "mixing": Mixing,
+    "double_mixing": DoubleMixing,
+}

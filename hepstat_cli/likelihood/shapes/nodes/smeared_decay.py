@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from functools import reduce
 from operator import add
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from hepstat_cli.spec.parametric import Shape
 
 # Beyond this many standard deviations, Φ is 1 in double precision.
 _REACH = 8.5
+# Partial fractions have a pole where two rates are equal, as starting values often are.
+_APART = 1 + 1e-6
 _KNOTS = np.array([-7, -5.5, -4, -2.6, -1.3, 0, 1.3, 2.6, 4, 5.5])
 
 
@@ -56,9 +58,12 @@ class SmearedDecay(Convolution):
         return reduce(add, map(area, self._terms(a)))
 
     def knots_along(self, name: str, a: ShapeArguments) -> Array:
-        cores = [mean + sigma * _KNOTS for _, mean, sigma in _gaussians(self.parts[1], part_arguments(1, a))]
+        gaussians = list(_gaussians(self.parts[1], part_arguments(1, a)))
+        cores = [each.mean + each.sigma * _KNOTS for each in gaussians]
+        tails = [tail.knots(own) for each in gaussians for tail, own in each.tails]
+        centre = cores[0].mean(1, keepdims=True)
         return side_by_side(
-            [self._decay.knots(part_arguments(0, a)) + cores[0].mean(1, keepdims=True), *cores]
+            [*(each + centre for each in (self._decay.knots(part_arguments(0, a)), *tails)), *cores]
         )
 
     def may_be_negative(self, a: ShapeArguments) -> bool:
@@ -68,9 +73,16 @@ class SmearedDecay(Convolution):
         return self
 
     def _terms(self, a: ShapeArguments) -> list["_SmearedTerm"]:
-        gaussians = _gaussians(self.parts[1], part_arguments(1, a))
-        pairs = ((g, e) for g in gaussians for e in self._decay.exponentials(part_arguments(0, a)))
-        return a.once("terms", lambda: [_SmearedTerm(*gaussian, *each) for gaussian, each in pairs])
+        def terms() -> Iterator[_SmearedTerm]:
+            for each in _gaussians(self.parts[1], part_arguments(1, a)):
+                found = self._decay.exponentials(part_arguments(0, a))
+                for tail, own in each.tails:
+                    found = [
+                        term for one in found for term in _with_tail(*one, tail.sides[0], 1 / own["tau"])
+                    ]
+                yield from (_SmearedTerm(each.share, each.mean, each.sigma, *one) for one in found)
+
+        return a.once("terms", lambda: list(terms()))
 
 
 class _SmearedTerm:
@@ -92,19 +104,40 @@ class _SmearedTerm:
 
 
 def has_closed_form(shape: Shape) -> bool:
-    """Whether a convolution is that of a decay with Gaussians alone."""
-    if len(shape.parts) != 2 or shape.parts[0].kind not in DECAYS:
-        return False
-    return all(each.kind in ("gauss", "sum") for each in shape.parts[1].walk())
+    """Whether a convolution is that of a decay with Gaussians alone, which may have an exponential tail."""
+
+    def is_gaussian(part: Shape) -> bool:
+        if part.kind == "convolution":
+            return [each.kind for each in part.parts] in (["decay", "gauss"], ["flipped_decay", "gauss"])
+        return part.kind == "gauss" or (part.kind == "sum" and all(map(is_gaussian, part.parts)))
+
+    return len(shape.parts) == 2 and shape.parts[0].kind in DECAYS and is_gaussian(shape.parts[1])
 
 
-def _gaussians(resolution: ShapeNode, a: ShapeArguments, share: Any = 1.0) -> Iterator[tuple[Any, Any, Any]]:
-    """The share, mean and σ of each."""
+class _GaussianPart(NamedTuple):
+    share: Any
+    mean: Any
+    sigma: Any
+    # The decay that it is convolved with, if any, and that one's arguments.
+    tails: tuple[tuple[Decay, ShapeArguments], ...] = ()
+
+
+def _gaussians(resolution: ShapeNode, a: ShapeArguments, share: Any = 1.0) -> Iterator[_GaussianPart]:
     if isinstance(resolution, Sum):
         for own_share, (part, own) in zip(resolution.shares(a), resolution.with_arguments(a), strict=True):
             yield from _gaussians(part, own, share * own_share)
+    elif isinstance(resolution, SmearedDecay):
+        core, tail = part_arguments(1, a), (resolution._decay, part_arguments(0, a))
+        yield _GaussianPart(share, core["mean"], core["sigma"], (tail,))
     else:
-        yield share, a["mean"], a["sigma"]
+        yield _GaussianPart(share, a["mean"], a["sigma"])
+
+
+def _with_tail(side: int, c: Any, rate: Any, tail_side: int, tail_rate: Any) -> list[tuple[int, Any, Any]]:
+    """An exponential convolved with a normalised one, in partial fractions."""
+    sign, tail_rate = side * tail_side, tail_rate * _APART
+    share = c * tail_rate / (tail_rate - sign * rate)
+    return [(side, share, rate), (tail_side, -sign * share, tail_rate)]
 
 
 def _scaled(factor: Any, number: Any) -> Any:

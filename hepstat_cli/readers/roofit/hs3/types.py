@@ -206,6 +206,12 @@ def _extended(entry: Hs3Entry, scope: Hs3Scope) -> Built:
     return kind, members | {"_rangeName": entry["range"].text() if "range" in entry else None}
 
 
+def _bin_counts(rule: TypeRule, entry: Hs3Entry, scope: Hs3Scope) -> Built:
+    """The counts of an extended distribution, which is integrated over each bin."""
+    kind, members = rule(entry, scope)
+    return "RooBinSamplingPdf", {"_pdf": scope.add(f"{entry.name}_events", kind, True, **members)}
+
+
 def _histogram(kind: str, member: str, entry: Hs3Entry, scope: Hs3Scope) -> Built:
     data = scope.histogram(entry.name, entry["data"]["axes"].items(), entry["data"]["contents"])
     return kind, histogram_members(data, RooList(scope.nodes[name] for name in data.variables), member)
@@ -246,6 +252,8 @@ _SAME: dict[str, TypeRule] = {
     "barlow_beeston_lite_poisson_constraint_dist": _counts,
     "bernstein_poly_dist": _plain("RooBernstein", "_x=x _coefList=coefficients*"),
     "bifurkated_gaussian_dist": _plain("RooBifurGauss", "x mean sigmaL sigmaR"),
+    "bincounts_density_dist": partial(_bin_counts, _rate_density),
+    "bincounts_extended_dist": partial(_bin_counts, _extended),
     "binsampling binsampling_dist": _plain("RooBinSamplingPdf", "_pdf=pdf _observable=observable"),
     "binwidth": _bin_width,
     "chebychev_dist": _plain("RooChebychev", "_x=x _coefList=coefficients*"),

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepstat_cli import journal
 from hepstat_cli.errors import listed, located
 from hepstat_cli.readers.files import InputFile
+from hepstat_cli.readers.roofit.choice import warn_of_loose_constraints
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
     RooDataset,
@@ -255,27 +255,11 @@ class _Hs3Reader:
 
     def _warn_of_loose_constraints(self, config: RooModelConfig) -> None:
         """ROOT leaves a constraint out of the likelihood if it cannot attach it to a modifier."""
-        nodes = self.scope.nodes
-        used = set(
-            in_dependency_order(nodes[name] for name in (config.pdf or "", *config.external_constraints))
-        )
         priors = {each.value for one in self.analyses.values() for each in _references(one, "prior")}
-        free = {each.name for each in used if isinstance(each, RooVariable) and not each.is_constant}
-        loose = []
-        for name in self.pdfs.keys() - priors:
-            if nodes[name] not in used and nodes[name].kind in (
-                "RooGaussian",
-                "RooPoisson",
-                "RooLognormal",
-                "RooGamma",
-            ):
-                behind = in_dependency_order([nodes[name]])
-                own = {each.name for each in behind if isinstance(each, RooVariable) and not each.is_constant}
-                own -= set(config.global_observables)
-                loose += [name] if own and own <= free and own.isdisjoint(config.observables) else []
-        if loose:
-            cause = f"the likelihood leaves out {listed(sorted(loose))}, which would constrain its parameters"
-            journal.warn("hs3-ignored", f"{cause}; to include one, add it to aux_distributions")
+        others = (self.scope.nodes[name] for name in self.pdfs.keys() - priors)
+        warn_of_loose_constraints(
+            self.scope.nodes, config, others, "to include one, add it to aux_distributions"
+        )
 
     def _snapshot(self, point: Hs3Entry) -> dict[str, RooVariable | RooCategory]:
         clones: dict[str, RooVariable | RooCategory] = {}
