@@ -20,6 +20,15 @@ SLOPE = "Exponential::slope(x,c[-0.2,-0.4,-0.1])"
 YIELDS = "SUM::main(ns[25,10,40]*peak,nb[35,20,50]*slope)"
 RESOLUTION = "GaussModel::resolution(t,bias[0,-0.1,0.1],s[0.3,0.2,0.5])"
 TAU = "tau[1.5,1,2]"
+TAGGED = [
+    "t[-3,8]",
+    RESOLUTION,
+    TAU,
+    "dm[0.5,0.4,0.9]",
+    "w[0.1,0,0.3]",
+    "dw[0.05,0,0.1]",
+    "tag[B0=1,B0bar=-1]",
+]
 
 
 def constrained(*commands):
@@ -93,6 +102,10 @@ def envelope(w):
     index.setIndex(1)
     index.setConstant()
     w.Import(pdf, RecycleConflictNodes=True)
+
+
+def part_of_x(w):
+    w["x"].setRange("part", 2, 8)
 
 
 def fine_grid(w):
@@ -175,6 +188,7 @@ CASES = {
         X,
         "EXPR::pdf('(1+1/2)*TMath::Exp(-a*x)+(x>5?b:0.1)*pow(sin(x/pi),2)+x^2/100',x,a[0.3,0.1,0.5],b[0.2,0.1,0.4])",
     ],
+    "generic_step": [X, "EXPR::pdf('x<5?1+a*x:0.01',x,a[0.3,0.1,0.5])"],
     "generic_two": [X, Y, "EXPR::pdf('exp(-@2*@0*@1)+@3',x,y,a[0.2,0.1,0.3],b[0.1,0.05,0.2])"],
     "functions": [
         X,
@@ -376,6 +390,90 @@ CASES = {
         RESOLUTION,
         f"BDecay::pdf(t,{TAU},dg[0.1,0,0.3],2,a[0.3,0,0.6],c[0.5,0,0.9],d[0.3,0,0.6],dm[2,1.5,2.5],resolution,SingleSided)",
     ],
+    "decay_flipped": ["t[-8,1]", RESOLUTION, f"Decay::pdf(t,{TAU},resolution,Flipped)"],
+    "decay_with_tail": [
+        TIME,
+        "GExpModel::both(t,s[0.3,0.2,0.5],r[0.4,0.2,0.6])",
+        f"Decay::pdf(t,{TAU},both,SingleSided)",
+    ],
+    "decay_with_late_tail": [
+        TIME,
+        "GExpModel::both(t,s[0.3,0.2,0.5],r[0.4,0.2,0.6],false,Flipped)",
+        f"Decay::pdf(t,{TAU},both,SingleSided)",
+    ],
+    "tagged_mixing": [
+        *TAGGED,
+        "mode[mixed=-1,unmixed=1]",
+        "BMixDecay::pdf(t,mode,tag,tau,dm,w,dw,resolution,DoubleSided)",
+    ],
+    "tagged_general": [
+        *TAGGED,
+        "BCPGenDecay::pdf(t,tag,tau,dm,w,a[0.2,0,0.4],b[0.6,0.4,0.8],dw,e[0.05,0,0.1],resolution,DoubleSided)",
+    ],
+    "tagged_effective": [
+        *TAGGED,
+        "BCPEffDecay::pdf(t,tag,tau,dm,w,-1,a[0.8,0.6,1],b[0.6,0.4,0.8],1,dw,resolution,DoubleSided)",
+    ],
+    "tagged_with_background": [
+        *TAGGED,
+        X,
+        "Gaussian::peak(x,m[5,4,6],1)",
+        SLOPE,
+        "BDecay::life(t,tau,0.1,1,0,prod::cosine(a[0.2,0,0.4],expr::sign('tag',tag)),0.3,dm,resolution,DoubleSided)",
+        "SUM::pdf(ns[25,10,40]*PROD::both(life,peak),nb[35,20,50]*PROD::rest(resolution,slope))",
+    ],
+    "charge_asymmetry": [
+        X,
+        PEAK,
+        SLOPE,
+        "EXPR::charge('1+a*tag',tag[plus=1,minus=-1],a[0.2,-0.5,0.5])",
+        "SUM::pdf(f[0.4,0.1,0.9]*PROD::both(peak,charge),slope)",
+    ],
+    "accepted": [
+        X,
+        "expr::eff('a*(1-exp(-x/b))',x,a[0.8,0.6,0.95],b[2,1,3])",
+        "tag[pass=1,fail=0]",
+        made(lambda w: ROOT.RooEfficiency("pdf", "", w["eff"], w["tag"], "pass")),
+    ],
+    "hypatia": [
+        X,
+        "Hypatia2::pdf(x,l[-2,-3,-1],0,b[0,-0.1,0.1],s[2,1.5,3],m[5,4,6],a[1,0.6,1.4],n[3,2,4],1.5,2)",
+    ],
+    "three_angles": [X, Y, TIME, "EXPR::pdf('3+a*cos(x)*y+b*sin(t*y/4)',x,y,t,a[0.3,0,0.5],b[0.5,0,1])"],
+    "blinded": [
+        X,
+        PEAK,
+        SLOPE,
+        "ns[25,20,40]",
+        "nb[35,30,50]",
+        made(lambda w: ROOT.RooUnblindUniform("true_ns", "", "a secret", 5.0, w["ns"])),
+        made(lambda w: ROOT.RooUnblindPrecision("true_nb", "", "secret", 35.0, 5.0, w["nb"])),
+        "SUM::pdf(true_ns*peak,true_nb*slope)",
+    ],
+    "fraction_in_range": [
+        X,
+        PEAK,
+        SLOPE,
+        "SUM::pdf(f[0.4,0.1,0.9]*peak,slope)",
+        lambda w: (w["x"].setRange("core", 4, 6), w["pdf"].fixCoefRange("core")),
+    ],
+    "ranged_yields": [X, PEAK, SLOPE, YIELDS.replace("main", "pdf"), part_of_x],
+    "ranged_fraction": [X, PEAK, SLOPE, "SUM::pdf(f[0.4,0.1,0.9]*peak,slope)", part_of_x],
+    "ranged_extension": [
+        X,
+        SLOPE,
+        lambda w: w["x"].setRange("all", 0, 10),
+        "ExtendPdf::pdf(slope,nb[35,20,50],'all')",
+        part_of_x,
+    ],
+    "binned_with_integrals": [
+        X,
+        PEAK,
+        SLOPE,
+        YIELDS,
+        made(lambda w: ROOT.RooBinSamplingPdf("pdf", "", w["x"], w["main"], 1e-9)),
+        lambda w: w["x"].setBins(5),
+    ],
     "gauss_model": [TIME, RESOLUTION.replace("resolution", "pdf")],
     "multi_pdf": [
         X,
@@ -446,7 +544,13 @@ CASES = {
     ],
 }
 # In 6.38, the default back end does not normalise these. The legacy one does.
-BY_LEGACY_BACK_END = ("polynomial_orders", "product_extended", "binned_two")
+BY_LEGACY_BACK_END = (
+    "polynomial_orders",
+    "product_extended",
+    "binned_two",
+    "charge_asymmetry",
+    "tagged_with_background",
+)
 
 
 def data_of(name, w, observables):
@@ -484,7 +588,9 @@ def workspace(name, commands):
     # Generating fills caches, which would be written too.
     twin = ROOT.RooWorkspace(w)
     variables = {each.GetName(): each for each in w["pdf"].getVariables()}
-    observables = ROOT.RooArgSet(*(variables[k] for k in ("x", "y", "t", "error", "mode") if k in variables))
+    observables = ROOT.RooArgSet(
+        *(variables[k] for k in ("x", "y", "t", "error", "mode", "tag") if k in variables)
+    )
     config = ROOT.RooStats.ModelConfig("ModelConfig", w)
     config.SetPdf(w["pdf"])
     config.SetObservables(observables)
@@ -494,6 +600,8 @@ def workspace(name, commands):
         config.SetGlobalObservables(",".join(measured))
     if "error" in variables:
         config.SetConditionalObservables("error")
+    if name == "accepted":
+        config.SetConditionalObservables("x")
     w.Import(data_of(name, twin, ROOT.RooArgSet(*(twin[k.GetName()] for k in observables))), Rename="data")
     w.Import(config)
     ROOT.RooExpensiveObjectCache.instance().clearAll()
@@ -503,8 +611,10 @@ def workspace(name, commands):
 def values_of(w, config):
     """−ln L at the saved parameter values, and at random ones."""
     back_end = ROOT.RooFit.EvalBackend("legacy" if w.GetName() in BY_LEGACY_BACK_END else "cpu")
-    nll, rows = config.createNLL(w["data"], back_end), []
-    free = [each for each in w["pdf"].getParameters(w["data"]) if not each.isConstant()]
+    more = [ROOT.RooFit.Range("part")] * w.GetName().startswith("ranged")
+    nll, rows = config.createNLL(w["data"], back_end, *more), []
+    parameters = w["pdf"].getParameters(w["data"])
+    free = [each for each in parameters if not each.isConstant() and not each.isCategory()]
     for _ in range(POINTS):
         rows.append({"at": {each.GetName(): each.getVal() for each in free}, "nll": nll.getVal()})
         for each in free:

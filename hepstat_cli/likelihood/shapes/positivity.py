@@ -57,7 +57,12 @@ def negative_minima(plain: Density, density: Density, probes: ByObservable, most
         low, high = low + first * step, low + (first + 2) * step
     three = density({name: np.concatenate([low, 0.5 * (low + high), high], axis=1)})
     found = _least_of_parabola(*(linear(partial(_third, k), three) for k in range(3)))
-    return [select((np.take_along_axis(depths, lowest, 1) < 0) & (value_of(found) < 0), found, 0.0)]
+    # A parabola through a step dips below zero where the density does not.
+    inner = low[..., None] + (high - low)[..., None] * _ACROSS
+    is_negative = (plain({name: inner.reshape(len(inner), -1)}).reshape(inner.shape) < 0).any(axis=2)
+    return [
+        select((np.take_along_axis(depths, lowest, 1) < 0) & (value_of(found) < 0) & is_negative, found, 0.0)
+    ]
 
 
 class EdgePenalty:

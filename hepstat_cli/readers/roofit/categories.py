@@ -56,10 +56,10 @@ class CategoryPdf:
         if math.prod(len(each.states) for each in categories.values()) > MOST_STATES:
             raise self._refusal(pdf, f"its categories have more than the limit of {MOST_STATES} states")
 
-    def components(self, state: State, observed: str) -> list[Component]:
-        """Those of one state. A pdf that is not extended shares the `observed` events among all."""
+    def components(self, state: State, total: str) -> list[Component]:
+        """Those of one state. A pdf that is not extended shares a `total` among all."""
         pdf, t = self._pdf, self._t
-        events = expected_events(pdf, t, self._over) if is_extended(pdf) else observed
+        events = expected_events(pdf, t, self._over) if is_extended(pdf) else total
         found: list[Component] = []
         for number_, each in enumerate(
             self._summands(pdf, set(self._over), set(self._categories), state, events, 0)

@@ -243,10 +243,11 @@ class _Assembly:
             if name == ONLY_CHANNEL:
                 raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")
             return
-        # A yield that is free and extended says as little as one that is fixed and not.
-        is_scaled = not is_extended(pdf) and bool(window or coefficient_range(main, over))
-        events = t.new_yield(f"{prefix}{pdf.name}_events", data.total) if is_scaled else number(data.total)
-        if categories := {k: each for k, each in used.items() if isinstance(each, RooCategory)}:
+        categories = {k: each for k, each in used.items() if isinstance(each, RooCategory)}
+        # Where only a part of the events is counted, their total floats, which comes to the same.
+        is_scaled = not is_extended(pdf) and bool(window or categories or coefficient_range(main, over))
+        events = t.new_yield(f"{name}_events", data.total) if is_scaled else number(data.total)
+        if categories:
             split = CategoryPdf(main, t, over, categories)
             for label, state in states_of(categories):
                 rows = rows_of(data, np.all([data.columns[k] == index for k, index in state.items()], axis=0))

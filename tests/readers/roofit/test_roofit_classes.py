@@ -9,9 +9,11 @@ import pytest
 
 from hepstat_cli import journal
 from hepstat_cli.fitting.initialise import initialise
+from hepstat_cli.fitting.newton import minimise
 from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.readers.files import open_input
 from hepstat_cli.readers.roofit.choice import Wishes
+from hepstat_cli.readers.roofit.fit_ranges import FitRange
 from hepstat_cli.readers.roofit.model import read_model
 from hepstat_cli.readers.roofit.stored import read_workspace
 from hepstat_cli.readers.root.objects import RootFile
@@ -19,7 +21,9 @@ from hepstat_cli.readers.root.objects import RootFile
 FOLDER = Path(__file__).parents[2] / "data" / "roofit"
 OF_ROOT = json.loads((FOLDER / "classes.json").read_text())
 # RooFit integrates a step numerically, leaves a spline unnormalised, and samples a convolution.
-TOLERANCES = {"generic": 1e-4, "histogram_quadratic": 3e-3, "convolution": 3e-2}
+TOLERANCES = {"generic": 1e-4, "generic_step": 1e-4, "histogram_quadratic": 3e-3, "convolution": 3e-2}
+# A tail's rate is kept a millionth apart from the decay's.
+TOLERANCES |= {"decay_with_tail": 1e-4, "decay_with_late_tail": 1e-4}
 # One of each kind of term and shape that only workspaces make.
 SPECIAL = [
     "binned",
@@ -40,6 +44,9 @@ SPECIAL = [
     "multivariate",
     "rates",
     "real_sum_extended",
+    "tagged_with_background",
+    "decay_with_tail",
+    "accepted",
 ]
 
 
@@ -51,7 +58,8 @@ def classes():
 @cache
 def likelihood_of(name):
     with journal.keeping():
-        return initialise(compile_model(read_model(read_workspace(classes(), name), Wishes())))
+        wishes = Wishes(fit_range=FitRange(["part"] * name.startswith("ranged")))
+        return initialise(compile_model(read_model(read_workspace(classes(), name), wishes)))
 
 
 def points_of(name):
@@ -63,6 +71,8 @@ def points_of(name):
 def test_the_likelihood_is_that_of_roofit(name):
     likelihood = likelihood_of(name)
     ours = likelihood.nll(points_of(name), likelihood.observed)
+    if (is_total := np.array(likelihood.parameters.names) == "main_events").any():
+        ours = minimise(likelihood, likelihood.observed, points_of(name), ~is_total).nll
     theirs = np.array([row["nll"] for row in OF_ROOT[name]])
     assert ours - ours[0] == pytest.approx(theirs - theirs[0], abs=TOLERANCES.get(name, 1e-6))
 

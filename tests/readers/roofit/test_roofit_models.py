@@ -245,3 +245,35 @@ def test_sweights_of_a_workspace_add_up_to_its_yields(hepstat):
 
 def test_a_file_of_several_workspaces_lists_them(hepstat):
     assert ":WORKSPACE: gaussian, " in hepstat.refusal("fit", CLASSES, status=2)
+
+
+def test_a_blinded_yield_is_shown_nowhere(hepstat):
+    fit = hepstat("fit", f"{CLASSES}:blinded")["fit"]
+    assert [each["name"] for each in fit["yields"][0]["samples"]] == ["pdf"]
+    assert not fit.get("derived")
+
+
+def test_a_window_is_a_saved_range_or_numbers(hepstat):
+    named, typed = (
+        hepstat("fit", f"{CLASSES}:ranged_yields", "--window", each) for each in ("part", "x=2:8")
+    )
+    assert named["fit"]["parameters"] == typed["fit"]["parameters"]
+    assert "one of part" in hepstat.refusal("fit", f"{CLASSES}:ranged_yields", "--window", "core", status=2)
+    assert "outside 0:10" in hepstat.refusal("fit", f"{CLASSES}:ranged_yields", "--window", "20:30", status=2)
+
+
+def test_a_constraint_beside_the_pdf_is_named_and_can_be_added():
+    loose = pdf("RooGaussian", "extra", x=MEAN, mean=variable("centre", 4), sigma=ONE)
+    with journal.keeping() as kept:
+        read(gaussian(), loose)
+    assert "pdf*NAME" in str(kept.caveats)
+    assert read(gaussian(), loose, constraints=["extra"]).config.settings("mean").auxdata == [4]
+
+
+def test_combine_takes_the_options_of_workspaces_and_keeps_bin_factors_apart(hepstat):
+    stored = CLASSES.with_name("histfactory-modifiers.root")
+    alone = hepstat("fit", stored, "-n", "asimovData")["fit"]["parameters"]
+    options = "-n", "asimovData", "--pdf", "ModelConfig", "--independent", "--decorrelate", "alpha_*"
+    joint = hepstat("fit", stdin=hepstat.text("combine", f"a={stored}", f"b={stored}", *options))
+    counts = (sum("gamma_stat" in name for name in each) for each in (alone, joint["fit"]["parameters"]))
+    assert 2 * next(counts) == next(counts)
