@@ -76,6 +76,12 @@ def test_text_stays_text():
     assert page_of(HOSTILE[0]).text.count(HOSTILE[0]) == 13
 
 
+def test_a_stored_average_has_its_page_and_tables(hepstat):
+    average = hepstat("combine", "1.50+-0.40", "2+-1")
+    assert "1.50 ± 0.40" in hepstat.text("model", "--table", "combination", stdin=average)
+    assert len(Parsed(hepstat.text("model", "--format", "html", stdin=average)).pictures) == 1
+
+
 @given(random_labels)
 def test_any_mathematics_nests(label):
     page_of(label)

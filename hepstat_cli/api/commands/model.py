@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hepstat_cli.api.inputs.counting import CONTROL_KEYWORDS, ControlOptions, control_model
 from hepstat_cli.api.inputs.options import ParameterOptions
 from hepstat_cli.api.inputs.parameters import finished, with_parameters
-from hepstat_cli.api.inputs.source import opened, read_model
+from hepstat_cli.api.inputs.source import document_in, opened, read_model
 from hepstat_cli.api.options.access import (
     given,
     only_with,
@@ -154,6 +154,12 @@ def run(inputs: Inputs, options: ModelOptions) -> CommandOutput:
     `asimov`, with the new names.
     The table of a RooFit workspace also lists all that it holds.
     """
+    wants_results = "table" in options or chosen_format(options) == "html"
+    if wants_results and len(inputs) < 2 and not given(options, ModelOptions, but=OutputOptions):
+        inputs = [file := opened(inputs[0] if inputs else "-")]
+        # An average, for one, has tables and no model.
+        if file.kind == "document" and (document := document_in(file)).model is None:
+            return CommandOutput(document)
     is_printed = chosen_format(options) in ("table", "markdown", "latex") and not given(
         options, ("to", "table")
     )
