@@ -22,6 +22,18 @@ def rows(bench: Bench) -> Iterator[Row]:
             f"plot of {bins} bins as text", f"hepstat plot fit-{bins}.json --format text"
         )
         yield _plot(bench, f"{bins} bins", f"fit-{bins}.json", "pdf")
+    for regions in (40, 400):
+        bench.run(f"hepstat fit {bench.write(f'regions-{regions}.csv', _regions(regions))} -b 'b*' -o r.json")
+        for format in ("table", "latex"):
+            ours = f"hepstat model r.json --table yields --format {format}"
+            yield Row(
+                f"yields in {regions} regions as {format}",
+                bench.time(ours),
+                "the same as JSON",
+                bench.time("hepstat model r.json"),
+            )
+    page = bench.time("hepstat model fit-50.json -o page.html")
+    yield Row("page of a fit of 50 bins", page, "one line in pyplot", bench.time(_BARE_PLOT.format("svg")))
     yield _plot(bench, "500 bins", "fit-500.json", "png")
     yield _plot(bench, "a correlation matrix", "fit-500.json --kind correlation", "pdf")
     yield _plot(bench, "50 bins in ATLAS's style", "fit-50.json --style atlas", "pdf")
@@ -38,6 +50,12 @@ def _plot(bench: Bench, what: str, arguments: str, suffix: str) -> Row:
     return Row(
         f"plot of {what} as {suffix}", ours, "one line in pyplot", bench.time(_BARE_PLOT.format(suffix))
     )
+
+
+def _regions(count: int) -> str:
+    header = "channel,data,signal," + ",".join(f"b{k},b{k}_err" for k in range(8))
+    backgrounds = ",".join(f"{100 / 2**k},{10 / 2**k}" for k in range(8))
+    return "\n".join([header, *(f"r{n},{200 + n % 9},{n % 5},{backgrounds}" for n in range(count))]) + "\n"
 
 
 def _spectrum(bench: Bench, bins: int) -> str:

@@ -4,6 +4,7 @@ import shlex
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from html import escape
+from pathlib import PurePath
 
 from msgspec import Struct
 
@@ -17,7 +18,7 @@ from hepstat_cli.report.table import ABSENT, Label, Table, text_of
 
 # In digits.
 _WIDTH = 125
-# A longer table is folded away.
+# Of a longer table, all but the start is folded away.
 _MOST_OPEN_ROWS = 60
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -68,8 +69,8 @@ class Section(Struct, frozen=True):
 
 def page(sections: Sequence[Section], warnings: Sequence[Caveat], steps: Sequence[Step]) -> bytes:
     """The warnings, each section, and the commands that made them."""
-    names = dict.fromkeys(each.name for step in steps for each in step.inputs)
-    title = _text(", ".join(["Results", *list(names)[:1]]).replace(", ", " for ", 1))
+    first = next((PurePath(each.name).name for step in steps for each in step.inputs), None)
+    title = _text(f"Results for {first}" if first else "Results")
     links = (f'<a href="#part{n}">{_text(each.title)}</a>' for n, each in enumerate(sections))
     lines = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
@@ -105,12 +106,16 @@ def _step(step: Step) -> str:
 def _table(table: Table) -> Iterator[str]:
     yield f'<h3>{_label(table.title)} <span class="name">table: {_text(table.name)}</span></h3>'
     grids = parts(table, _WIDTH) if table.rows else []
-    is_folded = table.role == "bulk" or sum(each.length for each in grids) > _MOST_OPEN_ROWS
-    if is_folded:
-        yield f"<details><summary>{len(table.rows):,} rows, {len(table.columns):,} columns</summary>"
-    yield from map(_grid, grids)
-    if is_folded:
-        yield "</details>"
+    shown = 0 if table.role == "bulk" else len(grids)
+    if shown and sum(each.length for each in grids) > _MOST_OPEN_ROWS:
+        first, length = grids[0], min(grids[0].length, _MOST_OPEN_ROWS // 2)
+        halves = (first.of_rows(rows) for rows in (range(length), range(length, first.length)) if rows)
+        grids, shown = [*halves, *grids[1:]], 1
+    yield from map(_grid, grids[:shown])
+    if grids[shown:]:
+        size = f"{len(table.rows):,} rows and {len(table.columns):,} columns"
+        yield f"<details><summary>{'The rest of ' * shown}{size}</summary>"
+        yield from (*map(_grid, grids[shown:]), "</details>")
     yield from (f'<p class="note">{_text(note)}</p>' for note in table.notes)
 
 

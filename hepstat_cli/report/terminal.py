@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from hepstat_cli.errors import option
 from hepstat_cli.report.labels import plain
 from hepstat_cli.report.layout import PrintedColumn, printed_columns
 from hepstat_cli.report.rounding import Rounded
@@ -56,7 +57,7 @@ def terminal(tables: list[Table], styled: bool) -> str:
 def _shortened(table: Table) -> Table:
     if table.brief is None or len(table.rows) <= table.brief:
         return table
-    note = f"{len(table.rows) - table.brief} more rows are in the JSON and the other formats."
+    note = f"{len(table.rows) - table.brief} more rows are in the JSON, and in {option('table', table.name)}."
     return replace(table, rows=table.rows[: table.brief], notes=(note, *table.notes))
 
 

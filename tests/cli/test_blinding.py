@@ -269,6 +269,9 @@ def test_no_format_tells_of_blinded_data(kind):
         inputs, reading = kind(secret)
         found = [everything("fit", inputs, reading | {"format": each}) for each in get_args(OutputFormat)]
         found.append(everything("model", inputs, reading | {"format": "table"}))
+        found += [
+            everything("fit", inputs, reading | {"table": t, "format": "csv"}) for t in ("yields", "bins")
+        ]
         fit = run("fit", *inputs, **reading)
         seen.append(found + [everything("plot", [fit], {"format": f}) for f in ("text", "svg")])
     assert seen[0] == seen[1]

@@ -43,8 +43,9 @@ class _Conversion:
         shares = np.union1d(np.linspace(0, 1, _STEPS + 1), np.geomspace(1e-9, 1, _STEPS))
         x = np.union1d(low + (high - low) * shares, found)
         y = self.values(x)
-        # It may have a pole at the start, as a half-life has at a rate of zero.
+        # It may have a pole at an end, as a half-life has at a rate of zero.
         x, y = (x[1:], y[1:]) if np.isinf(y[0]) or (np.isnan(y[0]) and low not in found) else (x, y)
+        x, y = (x[:-1], y[:-1]) if np.isinf(y[-1]) and np.isfinite(y[-2]) else (x, y)
         if not np.isfinite(y).all():
             raise UsageError(
                 f"{self.text} is not finite at {poi} = {x[~np.isfinite(y)][0]:.4g}", place=self.place
@@ -82,7 +83,7 @@ class _Conversion:
 
     def error(self, x: float | None, error: float | None) -> float | None:
         """A Monte Carlo error, to first order."""
-        return None if not x or error is None else self.slope(x) * error
+        return None if not x or error is None or self(x) is None else self.slope(x) * error
 
 
 def require_known(name: str, formula: Formula, known: Mapping[str, object]) -> None:

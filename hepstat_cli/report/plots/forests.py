@@ -28,7 +28,9 @@ def of_average(request: PlotRequest) -> Chart:
     frames: list[PlotFrame] = []
     for name in request.leading(require(list(totals), "the combination has no value"), len(totals))[0]:
         inputs = [each for each in result.inputs if len(totals) == 1 or each.observable == name]
-        values = [None if e.value is None else Uncertain(e.value, e.plus or 0, e.minus) for e in inputs]
+        values = [
+            None if e.value is None else Uncertain(e.value, e.plus or 0, e.minus, e.decimals) for e in inputs
+        ]
         label = request.symbol(name or result.poi) or "Value"
         panel = _forest(label, [e.name for e in inputs], values, totals[name])
         frames.append(PlotFrame(panel if frames else replace(panel, notes=notes)))
@@ -150,7 +152,10 @@ def row_markers(shown: Sequence[Uncertain | None], rows: Sequence[float], colour
 
 def value_texts(values: Sequence[Uncertain | None]) -> list[str]:
     """Values for the margin."""
-    return [value_text(each.value, each.plus or None, each.minus) if each else "" for each in values]
+    return [
+        value_text(each.value, each.plus or None, each.minus, each.decimals) if each else ""
+        for each in values
+    ]
 
 
 def _forest(

@@ -216,9 +216,18 @@ def require(value: T | None, cause: str, advice: str = "") -> T:
     return value
 
 
-def value_text(value: float, plus: float | None = None, minus: float | None = None) -> str:
-    """A number for a label, rounded to its errors."""
-    number = rounded_number(value) if plus is None else rounded_measurement(Uncertain(value, plus, minus))
+def value_text(
+    value: float,
+    plus: float | None = None,
+    minus: float | None = None,
+    decimals: tuple[int, int] | None = None,
+) -> str:
+    """A number for a label, rounded to its errors unless it was typed with these `decimals`."""
+    number = (
+        rounded_number(value)
+        if plus is None
+        else rounded_measurement(Uncertain(value, plus, minus, decimals))
+    )
     return number_tex(number) if number.exponent or len(number.errors) > 1 else str(number).replace("-", "−")
 
 

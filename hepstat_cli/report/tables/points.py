@@ -74,7 +74,7 @@ def _derived(
     name: str, first: LimitResult | BeltResult, results: Sequence[Any], keys: dict[str, list[Cell]]
 ) -> Table:
     """A formula of the POI at each point."""
-    found = [each.derived[name] if each else None for each in results]
+    found = [each.derived.get(name) if each and each.derived else None for each in results]
     cells = [_cells(each) if each else {} for each in found]
     title = f"Interval at each point, of {plain(Label(name))} at {percent(first.cl)} CL"
     if isinstance(first, LimitResult):

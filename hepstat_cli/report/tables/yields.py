@@ -51,7 +51,8 @@ class _Region(Struct, frozen=True):
         if None in self.counts:
             return BLINDED
         total = math.fsum(each or 0.0 for each in self.counts)
-        return int(total) if total.is_integer() and abs(total) < 1e15 else total
+        # Histograms in single precision hold counts that are not quite whole.
+        return round(total) if math.isclose(total, round(total), rel_tol=1e-7) and total < 1e7 else total
 
     def events(self, samples: Sequence[SampleYield], stage: Stage) -> Cell:
         """The sum of some of its samples. That of several needs their covariance."""

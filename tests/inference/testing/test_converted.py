@@ -38,6 +38,7 @@ def test_the_ends_of_a_belt_change_places():
     both, one = (belt(data=n, background=0, derive="T=1/mu").derived["T"] for n in (3, 0))
     assert [1 / both.upper, 1 / both.lower] == approx([1.10, 7.42], abs=0.01)
     assert (1 / one.lower, one.upper) == (approx(2.44, abs=0.01), None)
+    assert belt(data=5, trials=5, derive="odds=efficiency/(1-efficiency)").derived["odds"].upper is None
 
 
 @pytest.mark.parametrize(
