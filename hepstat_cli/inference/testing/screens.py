@@ -1,4 +1,4 @@
-"""The screens of a limit's toys: a score that follows q̃μ, and the place of each target's threshold.
+"""The screens of a test's toys: a score that follows q̃μ or q0, and the place of each target's threshold.
 
 The slope of the ratio in a datum is the difference between its two fits in that datum's natural parameter:
 ln ν for a count, and θ/σ² for a Gaussian measurement. Where systematics curve, the mean of that slope over
@@ -6,7 +6,7 @@ toys follows the ratio much better than its value at one point does.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -30,6 +30,10 @@ _TOYS, _PREVIEW = 32, 1500
 # In σ of the toys without signal: how far from its threshold a screen serves another target too.
 _SERVED = 0.6
 _HIGHEST_CLB = 0.995
+# A significance is screened between these. Beyond, a toy that the score misjudges would weigh too much.
+_LEAST_Z, _MOST_Z = 0.1, 3.0
+# The importance of toys with signal to an observed significance, which only draws their distribution.
+_FOR_SHOW = 0.3
 # Added to each mean, since a count steps by one and ln ν has no slope at zero.
 _LEAST_MEAN = 0.1
 # A mean over toys needs no precise fits.
@@ -97,15 +101,45 @@ def limit_screens(
     ensemble: Ensemble, asymptotics: Asymptotics, point: Array, cl: float, rule: str, sigmas: Sequence[float]
 ) -> LimitScreens | None:
     """With the score for tests near the fit `point`; `None` for a model that a screen would not help."""
-    likelihood = ensemble.likelihood
-    if not likelihood.counts or likelihood.shared_parameters < _LEAST_PARAMETERS:
+    if not _is_dear(ensemble.likelihood):
         return None
-    points, measure = np.stack([asymptotics.asimov.best.x, point]), partial(_slopes, point, asymptotics.poi)
+    score = _score(ensemble, np.stack([asymptotics.asimov.best.x, point]), 1, asymptotics.poi)
+    return LimitScreens(asymptotics, score, cl, rule, sigmas, ensemble.plan.seed) if score else None
+
+
+def discovery_screens(
+    ensemble: Ensemble, null: Array, signal: Array, poi: int, q0: float, of_median: bool
+) -> Callable[[ModelToys, int], Screen] | None:
+    """What gives the screen for so many toys at each hypothesis, the first at `null`, the second at `signal`.
+
+    The threshold is about `q0`: the observed one, or the one `of_median` toys with signal.
+    """
+    z, likelihood = math.sqrt(q0), ensemble.likelihood
+    if not _is_dear(likelihood) or not _LEAST_Z < z < _MOST_Z:
+        return None
+    if not (score := _score(ensemble, np.stack([null, signal]), 0, poi)):
+        return None
+    rng = generator(ensemble.plan.seed, "preview", int(of_median))
+
+    def screen(source: ModelToys, toys: int) -> Screen:
+        # An error of either tail moves Z by itself over the density there.
+        importance = np.zeros(source.hypotheses)
+        importance[:2] = math.exp(0.5 * q0), 1 if of_median else _FOR_SHOW
+        preview = source.draw(likelihood, None, _PREVIEW // source.hypotheses, rng)
+        return Screen.around(score, importance, (normal_cdf(-z), 0.5), preview, toys * source.hypotheses)
+
+    return screen
+
+
+def _is_dear(likelihood: Likelihood) -> bool:
+    return likelihood.counts is not None and likelihood.shared_parameters >= _LEAST_PARAMETERS
+
+
+def _score(ensemble: Ensemble, points: Array, tested: int, poi: int) -> "_Score | None":
+    """For a test of one of two `points` against the other. The first has no signal."""
+    measure = partial(_slopes, points[tested], poi, -1 if tested else 1)
     slopes = gathered(ensemble.sampled(ModelToys(points), measure, _TOYS, "score")).values.sum(axis=0)
-    if not slopes.any():
-        return None
-    score = _Score.with_slopes(slopes, likelihood, points[0])
-    return LimitScreens(asymptotics, score, cl, rule, sigmas, ensemble.plan.seed)
+    return _Score.with_slopes(slopes, ensemble.likelihood, points[0]) if slopes.any() else None
 
 
 class _Score(Struct, frozen=True):
@@ -129,11 +163,11 @@ class _Score(Struct, frozen=True):
         return score + np.sqrt(counted + 0.5) @ self.of_aux_counts
 
 
-def _slopes(point: Array, poi: int, likelihood: Likelihood, data: Data) -> Array:
+def _slopes(point: Array, poi: int, side: int, likelihood: Likelihood, data: Data) -> Array:
     parameters = likelihood.parameters
     tested = fit_toys(likelihood, data, point, parameters.holding(poi), _TOLERANCE)
     free = fit_toys(likelihood, data, tested.x, parameters.fixed, _TOLERANCE)
-    counts = tested.converged & free.converged & (free.x[:, poi] < point[poi])
+    counts = tested.converged & free.converged & (side * (free.x[:, poi] - point[poi]) > 0)
     return np.where(counts[:, None], _natural(likelihood, free.x) - _natural(likelihood, tested.x), 0)
 
 

@@ -14,12 +14,14 @@ from hepstat_cli.errors import option
 from hepstat_cli.fitting.minimum import ImpossibleDataError
 from hepstat_cli.fitting.profiler import Profiler
 from hepstat_cli.inference.ensemble.distribution import Distribution, empty_tail_bound, error
-from hepstat_cli.inference.ensemble.loop import Ensemble
+from hepstat_cli.inference.ensemble.loop import Ensemble, Measured
 from hepstat_cli.inference.ensemble.plan import ToyPlan
+from hepstat_cli.inference.ensemble.screening import Screen
 from hepstat_cli.inference.ensemble.sources import ModelToys
 from hepstat_cli.inference.testing.conditional import conditional_toys
 from hepstat_cli.inference.testing.hypotheses import nuisance_shifts, shifted, toys_at, varied_counts
 from hepstat_cli.inference.testing.regime import FEW_CONTROL_EVENTS, CountWeights
+from hepstat_cli.inference.testing.screens import discovery_screens
 from hepstat_cli.inference.testing.statistic import ProfileRatio
 from hepstat_cli.inference.testing.summary import histograms, toy_run
 from hepstat_cli.inference.testing.ties import tied_toys, weaker
@@ -76,10 +78,19 @@ class ToyDiscovery:
         self._kept_ties |= tied is not None
         if plan.nuisances == "auto" and not median and weights.control_events() < FEW_CONTROL_EVENTS:
             source = conditional_toys(likelihood, poi, source.points) or source
+        screens = None
+        if not plan.count and plan.nuisances in ("auto", "plug-in") and ensemble.listing(source) is None:
+            screens = discovery_screens(ensemble, null, signal, poi, float(q[0]), median)
+
+        # Each attempt adds to the toys of the last. By name: their number, their screen and their blocks.
+        earlier: dict[str, tuple[int, Screen | None, list[Measured]]] = {}
 
         def run(source: ModelToys, toys: int, name: str) -> tuple[Array, Distribution]:
             drawn = plan.per_point(toys, source.hypotheses)
-            distribution = Distribution.of(ensemble.run(source, statistic, drawn, name, toys), observed)
+            done, screen, blocks = earlier.get(name) or (0, screens(source, drawn) if screens else None, [])
+            blocks += ensemble.run(source, statistic, max(drawn - done, 1), name, toys, screen=screen)
+            earlier[name] = drawn, screen, blocks
+            distribution = Distribution.of(blocks, observed)
             if observed is None:
                 tails = distribution.tail_at_quantile(len(shifts), 0.5)
                 # A signal so weak that the median q0 is zero has an expected Z of zero.

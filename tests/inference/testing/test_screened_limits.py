@@ -1,4 +1,4 @@
-"""Limits on models with many systematics, whose toys pass a screen."""
+"""Limits and significances of models with many systematics, whose toys pass a screen."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from support.twin import compiled, modifier, sample, signal, workspace
 
 from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.testing.limit import upper_limit
+from hepstat_cli.inference.testing.significance import significance
 
 approx = pytest.approx
 
@@ -59,3 +60,20 @@ def test_a_bin_without_background_makes_no_ties_among_many_events():
     signals = [0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1, 0.03]
     likelihood = with_shifts([8, 7, 6, 3, 3, 2, 2, 0], signals, background, [0.2 * background])
     assert upper_limit(likelihood, method="toys", bands=False).toys.kept_ties is False
+
+
+def test_gaussian_counts_give_the_gaussian_significance_within_the_stated_errors():
+    background, signals = np.array([4e6, 1e6, 2e6]), np.array([1e3, 3e3, 2e3])
+    shifts = np.random.default_rng(0).normal(0, 500, (12, 3))
+    sigma = (signals @ np.linalg.solve(np.diag(background) + shifts.T @ shifts, signals)) ** -0.5
+    counts = np.round(background + 2.5 * sigma * signals)
+    likelihood, pulls = with_shifts(counts.tolist(), signals.tolist(), background, shifts), []
+    for seed in range(16):
+        found = significance(likelihood, "toys", toys=ToyPlan(seed=seed))
+        pulls.append((found.z - 2.5) / found.z_error)
+        assert found.expected_z == approx(1 / sigma, abs=0.06)
+        assert found.z_error <= 0.01
+        # Plain toys would take over 15,000 fits for these errors.
+        assert found.toys.count < 6000
+    assert np.sqrt(np.mean(np.square(pulls))) < 1.6
+    assert abs(np.mean(pulls)) < 0.7
