@@ -459,13 +459,6 @@ CASES = {
     ],
     "ranged_yields": [X, PEAK, SLOPE, YIELDS.replace("main", "pdf"), part_of_x],
     "ranged_fraction": [X, PEAK, SLOPE, "SUM::pdf(f[0.4,0.1,0.9]*peak,slope)", part_of_x],
-    "ranged_extension": [
-        X,
-        SLOPE,
-        lambda w: w["x"].setRange("all", 0, 10),
-        "ExtendPdf::pdf(slope,nb[35,20,50],'all')",
-        part_of_x,
-    ],
     "binned_with_integrals": [
         X,
         PEAK,

@@ -126,7 +126,7 @@ def least_on_grid(values, frequencies, phases):
 
 def wave(values, has_phase):
     shape = Shape("formula", {"w": "w", "p": "p" if has_phase else "0"}, formula="1 + 0.5*cos(w*x + p)")
-    settings = [Settings("w", [1.0], [(0.5, 30)]), Settings("p", bounds=[(-1, 7)])]
+    settings = [Settings("w", [1.0], [(0.5, 30)], firm=True), Settings("p", bounds=[(-1, 7)], firm=True)]
     return model_of([Component("b", shape, "b")], values, settings=settings)
 
 
@@ -163,7 +163,7 @@ def test_a_mass_or_threshold_and_a_width_in_a_formula_are_searched(seed, bump):
     rng = np.random.default_rng(seed)
     values = np.append(rng.uniform(0, 10, 300), rng.normal(rng.uniform(1, 9), 0.1, 15))
     shape = Shape("formula", {"m": "m", "k": "k"}, formula=f"1 + 1.5*{bump}")
-    settings = [Settings("m", [5.0], [(0.5, 9.5)]), Settings("k", [1.0], [(0.05, 2)])]
+    settings = [Settings("m", [5.0], [(0.5, 9.5)], firm=True), Settings("k", [1.0], [(0.05, 2)], firm=True)]
     model = model_of([Component("b", shape, "b")], values, np.linspace(0, 10, 101), settings)
     grid = [(len(values), m, k) for m in np.linspace(0.5, 9.5, 200) for k in np.geomspace(0.05, 2, 10)]
     least = min(model.nll(part, model.observed).min() for part in np.array_split(np.array(grid), 200))
@@ -225,7 +225,9 @@ def test_a_square_root_threshold_is_fitted_to_events():
     rng = np.random.default_rng(3)
     values = np.append(rng.uniform(0, 10, 100), 7 + 3 * rng.beta(1.5, 1, 60))
     shape = Shape("formula", {"t": "t"}, formula="1 + 2*sqrt(max(x - t, 0))")
-    model = model_of([Component("b", shape, "b")], values, settings=[Settings("t", [2.0], [(1, 9)])])
+    model = model_of(
+        [Component("b", shape, "b")], values, settings=[Settings("t", [2.0], [(1, 9)], firm=True)]
+    )
 
     def nll(t):
         logs = np.log1p(2 * np.sqrt(np.maximum(values - t, 0))).sum()

@@ -80,6 +80,9 @@ class Container:
         at = self._top_at if directory is None else directory.position + directory.header_size
         record = self._bytes(at, min(_DIRECTORIES[1].size, self._size - at))
         size, position = _DIRECTORIES[int.from_bytes(record[:2]) > _LARGE_RECORD].unpack_from(record)
+        if not position and directory is None:
+            advice = 'ROOT recovers what it can when it opens the file with "UPDATE"'
+            raise InputError("the ROOT file was never closed, so it lists no objects", advice, self._name)
         if not position:
             return []
         listing, found = self._bytes(position, size), []

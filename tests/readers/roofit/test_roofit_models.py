@@ -15,6 +15,7 @@ from hepstat_cli.fitting.best_fit import best_fit
 from hepstat_cli.fitting.initialise import initialise
 from hepstat_cli.likelihood.compile import compile_model
 from hepstat_cli.readers.roofit.choice import Wishes
+from hepstat_cli.readers.roofit.fit_ranges import FitRange
 from hepstat_cli.readers.roofit.graph import (
     RooBinning,
     RooCategory,
@@ -277,3 +278,13 @@ def test_combine_takes_the_options_of_workspaces_and_keeps_bin_factors_apart(hep
     joint = hepstat("fit", stdin=hepstat.text("combine", f"a={stored}", f"b={stored}", *options))
     counts = (sum("gamma_stat" in name for name in each) for each in (alone, joint["fit"]["parameters"]))
     assert 2 * next(counts) == next(counts)
+
+
+def test_the_yield_of_an_extension_counts_the_events_in_the_window():
+    extended = pdf("RooExtendPdf", "whole", _pdf=gaussian(), _n=variable("n", 4, 0, 50))
+    spec, inside = read(extended, fit_range=FitRange(windows={"x": [(3.8, 6)]})), EVENTS[[1, 2, 4]]
+
+    def nll(n, mean):
+        return n - np.log(n * stats.truncnorm.pdf(inside, 3.8 - mean, 6 - mean, mean)).sum()
+
+    assert nll_at(spec, n=2, mean=4) - nll_at(spec, n=4, mean=5) == pytest.approx(nll(2, 4) - nll(4, 5))
