@@ -17,8 +17,8 @@ def published(bench: Bench, name: str) -> str:
     return bench.write(f"{name}.json", jsonpatch.apply_patch(background, patch))
 
 
-def made_up(bench: Bench, channels: int, bins: int, systematics: int) -> str:
-    """Eight samples a channel, each with up to 40 shape and rate systematics, and simulation statistics."""
+def made_up(bench: Bench, channels: int, bins: int, systematics: int, most: int = 40) -> str:
+    """Eight samples a channel, with simulation statistics and up to `most` shape and rate systematics."""
     rng = bench.rng()
     x = np.linspace(0, 1, bins)
     spec: dict[str, Any] = {"channels": [], "observations": [], "version": "1.0.0"}
@@ -32,7 +32,7 @@ def made_up(bench: Bench, channels: int, bins: int, systematics: int) -> str:
             if number:
                 modifiers = [_modifier(f"stat_{channel}", "staterror", _rounded(0.4 * np.sqrt(nominal)))]
                 total += nominal
-            for source in rng.choice(systematics, min(40, systematics // 2), replace=False):
+            for source in rng.choice(systematics, min(most, systematics // 2), replace=False):
                 tilt, rate = rng.normal(0, 0.02) * (2 * x - 1), rng.uniform(0.002, 0.04)
                 shape = {
                     "hi_data": _rounded(nominal * (1 + tilt)),
@@ -43,7 +43,7 @@ def made_up(bench: Bench, channels: int, bins: int, systematics: int) -> str:
             samples.append({"name": f"sample{number}", "data": _rounded(nominal), "modifiers": modifiers})
         spec["channels"].append({"name": channel, "samples": samples})
         spec["observations"].append({"name": channel, "data": rng.poisson(total).tolist()})
-    return bench.write(f"made-up-{channels * bins}.json", spec)
+    return bench.write(f"made-up-{channels * bins}-{systematics}-{most}.json", spec)
 
 
 def _modifier(name: str, kind: str, data: object) -> dict[str, object]:

@@ -24,6 +24,10 @@ def rows(bench: Bench) -> Iterator[Row]:
     for option in ("mask", "blind"):
         hidden = bench.time(f"hepstat limit {large} --{option} '*[25:]'")
         yield Row(f"limit --{option}, half of 2,000 bins", hidden, "all open", plain, within=2)
+    few, many = (made_up(bench, 2, 10, count, most=count) for count in (200, 2000))
+    for command in ("model", "fit", "limit --method asymptotic", "syst-table"):
+        ours, other = (bench.time(f"hepstat {command} {name}") for name in (many, few))
+        yield Row(f"{command}, 2,000 systematics in 20 bins", ours, "200", other, within=10, megabytes=500)
     for command in COMMANDS:
         on_small, on_large = (f"hepstat {command} {name}" for name in (small, large))
         yield bench.versus_startup(f"{command}, 200 bins, 301 parameters", on_small)

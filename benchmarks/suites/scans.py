@@ -44,6 +44,7 @@ for counts in np.random.default_rng(1).poisson(expected(0, 0, *truth), ({PEER_TO
 
 def rows(bench: Bench) -> Iterator[Row]:
     yield from _scans(bench)
+    yield from _limits_and_profiles(bench)
     yield from _comparisons(bench)
     yield from _grids(bench)
 
@@ -71,7 +72,6 @@ def _scans(bench: Bench) -> Iterator[Row]:
     )
     others = {
         "810-point significance scan with lee": f"{scan}0 | hepstat lee",
-        "81-point limit scan, -j 2": scan.replace("significance", "limit") + " -j 2",
         "spurious signal at 81 points": scan.replace("significance", "spurious")
         + f" --template {_spectrum(bench, 60, 0, 400, 'background')}",
         "lee by upcrossings in 200 toys": "hepstat lee scan.json --method upcrossings",
@@ -106,6 +106,21 @@ def _scans(bench: Bench) -> Iterator[Row]:
         "one fit",
         bench.time(f"hepstat fit {unbinned} --fix signal_mean=125"),
     )
+
+
+def _limits_and_profiles(bench: Bench) -> Iterator[Row]:
+    shapes = f"{_spectrum(bench, 60)} {SHAPES}"
+    one_limit = bench.time(f"hepstat limit {shapes} --fix signal_mean=125")
+    for count, within in ((100, 4), (1000, 25)):
+        scan = bench.time(f"hepstat limit {shapes} --scan signal_mean=110:150:{count}")
+        yield Row(f"{count:,}-point limit scan", scan, "one limit", one_limit, within=within)
+    plane = bench.time(f"hepstat profile {shapes} --poi signal_yield --poi signal_mean")
+    yield Row("2D profile of a peak's yield and mass", plane, "one limit", one_limit, within=4)
+    if bench.data:
+        model = bench.data / "cms/long-exercise-3.json"
+        plane = bench.time(f"hepstat profile {model} --poi r --poi rate_ttbar")
+        one_limit = bench.time(f"hepstat limit {model} --method asymptotic")
+        yield Row("2D profile, long-exercise-3", plane, "one asymptotic limit", one_limit, within=4)
 
 
 def _comparisons(bench: Bench) -> Iterator[Row]:
@@ -143,7 +158,7 @@ def _grids(bench: Bench) -> Iterator[Row]:
     table = bench.write("signals.csv", "".join(lines))
     jobs = [
         ("10 patches", f"{background} --patch {bench.write('set.json', patchset)}", "m0", None),
-        ("100 signals from a CSV", f"{background} --signals {table}", "mass=0", None),
+        ("100 signals from a CSV", f"{background} --signals {table}", "mass=0", 5),
     ]
     if bench.data:
         atlas = bench.data / "atlas/3l-onshell"

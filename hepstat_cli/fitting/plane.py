@@ -2,9 +2,11 @@
 
 Every third row and column is fitted first, and gives the others their starts. Deeper minima are searched for
 there, just outside the contours, and where the slopes of two neighbours do not fit their values. If the
-likelihood is found to have several minima anywhere, every point is searched.
+likelihood is found to have several minima anywhere, every point is searched. Points between those of the
+grid, and most of a very fine one, take the deepest of the minima that the points around them lie in.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -29,6 +31,8 @@ _STRIDE, _FEWEST_STEPS = 3, 10
 _JUMP = 0.05
 # The points of one task, at most.
 _TASK = 128
+# Whole fits are kept for at most so many steps along an axis, and further ones are made so many at a time.
+_MOST_STEPS, _AT_ONCE = 60, 2048
 
 
 class Plane:
@@ -37,11 +41,16 @@ class Plane:
     def __init__(
         self, origin: _Origin, axes: list[Array], thresholds: Sequence[float], has_other_minima: bool
     ) -> None:
+        self._all_axes, self._places = (
+            axes,
+            [_every(math.ceil((len(a) - 1) / _MOST_STEPS), len(a)) for a in axes],
+        )
+        axes = [axis[places] for axis, places in zip(axes, self._places, strict=True)]
         self._origin, self._axes, self._is_multimodal = origin, axes, has_other_minima
         self._best, self._indices = origin
         self._numbers = np.arange(len(axes[0]) * len(axes[1])).reshape(len(axes[0]), -1)
         points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=2).reshape(-1, 2)
-        kept = [_every_few(len(axis)) for axis in axes]
+        kept = [_every(min((len(axis) - 1) // _FEWEST_STEPS, _STRIDE), len(axis)) for axis in axes]
         first = self._numbers[np.ix_(*kept)].ravel()
         coarse = self._searched(self._each(_fit, self._along_covariance(points[first])))
         is_left = np.ones(len(points), dtype=bool)
@@ -58,10 +67,18 @@ class Plane:
 
     def rises(self) -> Array:
         """−2Δln L and its two slopes at each point of the grid, (·, ·, 3)."""
-        return self._sloped(self._fits).reshape(*self._numbers.shape, 3)
+        rises = np.full((*map(len, self._all_axes), 3), np.nan)
+        rises[np.ix_(*self._places)] = self._sloped(self._fits).reshape(*self._numbers.shape, 3)
+        i, j = np.nonzero(np.isnan(rises[..., 0]))
+        rises[i, j] = self.rises_at(np.column_stack([self._all_axes[0][i], self._all_axes[1][j]]))
+        return rises
 
     def rises_at(self, points: Array) -> Array:
-        """The same (m, 3) at further `points` (m, 2), each in the deepest minimum of its cell's corners."""
+        """The same (m, 3) at further `points` (m, 2) within the grid."""
+        parts = [self._further(points[k : k + _AT_ONCE]) for k in range(0, len(points), _AT_ONCE)]
+        return np.concatenate([np.empty((0, 3)), *parts])
+
+    def _further(self, points: Array) -> Array:
         fits = self._each(_fit, self._between(self._axes, self._fits.x, points))
         for corner, _ in _corners(self._axes, points) if self._is_multimodal else ():
             starts = self._fits.x[corner]
@@ -88,7 +105,7 @@ class Plane:
 
     def _between(self, axes: list[Array], known: Array, points: Array) -> Array:
         """Starts at the `points`, by bilinear interpolation of the parameters `known` on the `axes`."""
-        blend = np.sum([share[:, None] * known[corner] for corner, share in _corners(axes, points)], axis=0)
+        blend = sum(share[:, None] * known[corner] for corner, share in _corners(axes, points))
         starts = np.where(self._best.held, self._best.x, blend)
         starts[:, self._indices] = points
         return starts
@@ -139,9 +156,8 @@ class Plane:
         return np.array_split(np.arange(count), 1 + count // size)
 
 
-def _every_few(count: int) -> Index:
-    stride = min(max((count - 1) // _FEWEST_STEPS, 1), _STRIDE)
-    return np.append(np.arange(0, count - 1, stride), count - 1)
+def _every(stride: int, count: int) -> Index:
+    return np.append(np.arange(0, count - 1, max(stride, 1)), count - 1)
 
 
 def _corners(axes: list[Array], points: Array) -> list[tuple[Index, Array]]:

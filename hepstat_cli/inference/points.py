@@ -35,6 +35,15 @@ _BATCH_NUMBERS = 500_000
 Task = Callable[[Likelihood], Record]
 
 
+class Shared(Struct, frozen=True):
+    """One likelihood for a test at the points `numbers`. Their `starts` (n, P) differ in fixed parameters."""
+
+    numbers: list[int]
+    model: Likelihood
+    poi: int
+    starts: Array
+
+
 class Scan:
     """One likelihood, with some parameters fixed at each point's values."""
 
@@ -58,13 +67,19 @@ class Scan:
         moved[:, list(self.scanned.values())] = self._values[np.asarray(numbers)]
         return moved
 
-    def focused(self, numbers: Sequence[int], poi: str | None) -> tuple[Likelihood, int, Array]:
-        """For a test at some points: the likelihood that serves them all, its POI, and each one's start."""
+    def shared(self, numbers: Sequence[int], poi: str | None = None) -> Shared | None:
+        """For those of some points that lie within the bounds."""
+        if not (numbers := [number for number in numbers if self.within_bounds[number]]):
+            return None
         model, index = focused(self.model.with_parameters(self._parameters(numbers[0])), poi, "test")
         # The scan numbers the parameters of the whole model, of which this may be a part.
-        whole, own = self.model.parameters, model.parameters
-        starts = self.at(whole.start, numbers)[:, [whole.index(each) for each in own.names]]
-        return model, index, starts
+        whole = self.model.parameters
+        columns = [whole.index(each) for each in model.parameters.names]
+        return Shared(numbers, model, index, self.at(whole.start, numbers)[:, columns])
+
+    def batch_size(self) -> int:
+        """How many points to work on together."""
+        return self.model.batch_rows(numbers=_BATCH_NUMBERS)
 
     def _parameters(self, number: int) -> Parameters:
         parameters = self.model.parameters
@@ -97,6 +112,29 @@ class GridModels:
         # The compiler knows shared samples by their identity, which pickling loses, so workers start afresh.
         return GridModels, (self.spec,)
 
+    def shared(self, numbers: Sequence[int]) -> Shared | None:
+        """For those of some points that differ in their signal's yields alone."""
+        from hepstat_cli.likelihood.grid import alike_but_for_yields, common_likelihood
+
+        if len(numbers := alike_but_for_yields(self.spec, numbers)) < 2:
+            return None
+        whole, yields = common_likelihood(self.spec, numbers)
+        if whole.regions:
+            return None
+        model, index = focused(whole, None, "test")
+        columns = zip(model.parameters.names, model.parameters.start, strict=True)
+        starts = np.column_stack([yields.get(name, np.full(len(numbers), start)) for name, start in columns])
+        return Shared(numbers, model, index, starts)
+
+    def batch_size(self) -> int:
+        """How many points to work on together."""
+        from hepstat_cli.likelihood.grid import alike_but_for_yields
+
+        with suppress(InputError):
+            if len(alike := alike_but_for_yields(self.spec, range(len(self.points)))) > 1:
+                return self._compile(self.spec.points[alike[0]]).batch_rows(numbers=_BATCH_NUMBERS)
+        return 1
+
     def likelihood(self, number: int) -> Likelihood:
         """The likelihood of one point, checked."""
         return require_sound(
@@ -105,9 +143,9 @@ class GridModels:
 
 
 SignalPoints = Scan | GridModels
-# Does a task at many points of a scan together, and leaves out those that it cannot do. For each of the
+# Does a task at many points together, and leaves out those that it cannot do. For each of the
 # others it gives what finishes that point, and may warn or fail as the task would.
-Batch = Callable[[Scan, Sequence[int]], Mapping[int, Callable[[], Record]]]
+Batch = Callable[[SignalPoints, Sequence[int]], Mapping[int, Callable[[], Record]]]
 
 
 def scan_points(axes: dict[str, list[float]]) -> list[Point]:
@@ -143,15 +181,13 @@ class PointOutcome(Struct, frozen=True):
 
 def portions(points: SignalPoints) -> list[range]:
     """The groups of points that a batch can work on. They depend on the model alone."""
-    count = len(points.points)
-    size = points.model.batch_rows(numbers=_BATCH_NUMBERS) if isinstance(points, Scan) else 1
+    count, size = len(points.points), points.batch_size()
     groups = (range(first, min(first + size, count)) for first in range(0, count, size))
     return [group for group in groups if len(group) > 1]
 
 
 def attempt_together(batch: Batch, points: SignalPoints, numbers: range) -> dict[int, PointOutcome]:
     """The outcomes at those points that the batch can do."""
-    assert isinstance(points, Scan)
     with suppress(InputError, NoResultError):
         return {number: _outcome(finish) for number, finish in batch(points, numbers).items()}
     return {}

@@ -65,6 +65,27 @@ def test_few_events_are_left_to_toys_unless_the_formulae_are_asked_for(hepstat):
     assert together(scan, method="asymptotic")
 
 
+def test_a_grid_whose_signals_differ_in_their_yields(hepstat):
+    hepstat.write("b.csv", "data,background,background_err\n520,500,20\n180,210,15\n90,80,5\n")
+    yields = {1: [30, 12, 0], 2: [9, 8, 7], 3: [0, 0, 0], 4: [0, 40, 0], 5: [-2, 10, 30]}
+    rows = (f"{mass},{k},{each}\n" for mass, bins in yields.items() for k, each in enumerate(bins))
+    hepstat.write("s.csv", "mass,bin,signal\n" + "".join(rows))
+    grid = scan_of(hepstat, MASSES, "b.csv", "--signals", "s.csv")
+    assert together(grid).keys() == {0, 1, 4}
+    for method in ("auto", "asymptotic"):
+        tests = attempt_together(ScanLimits(0.95, "cls", method, method == "auto", 1.0), grid, range(5))
+        alone = attempt(partial(upper_limit, at=1.0, method=method), grid, range(5))
+        assert tests.keys() == {0, 1, 4}
+        for number, outcome in tests.items():
+            ours, theirs = (msgspec.json.decode(each.result) for each in (outcome, alone[number]))
+            assert (ours["reason"], ours["choice"]["reason"]) == (
+                theirs["reason"],
+                theirs["choice"]["reason"],
+            )
+            assert ours["cls"]["expected"] == approx(theirs["cls"]["expected"], rel=1e-5)
+            assert ours["cls"]["observed"] == approx(theirs["cls"]["observed"], rel=1e-5)
+
+
 def test_a_point_without_a_signal_fails_alone(hepstat):
     channel = (
         [520, 470, 300],

@@ -60,12 +60,13 @@ def test_an_island_between_the_points_is_found():
     )
 
 
-def test_a_coupling_that_enters_squared_has_two_islands():
+@pytest.mark.parametrize("counts", [[9, 9], [131, 9]])
+def test_a_coupling_that_enters_squared_has_two_islands(counts):
     squared = sample("signal", [400], modifier("squared", "normfactor"))
     channels = {"a": ([1400], squared, sample("b", [1000])), "b": ([360], signal([400]))}
     free = {"name": "c", "bounds": [[-5, 5]], "inits": [1]}
     likelihood = compiled(workspace(channels, [free], derived={"squared": "c * c"}))
-    for each in profile_model(likelihood, ["c", "mu"], [9, 9]).contours:
+    for each in profile_model(likelihood, ["c", "mu"], counts).contours:
         assert sorted(np.sign(line[0][0]) for line in each.lines) == [-1, 1]
         c, mu = np.concatenate(each.lines).T
         rises = 2 * (special.kl_div(1400, 1000 + 400 * c * c) + special.kl_div(360, 400 * mu))

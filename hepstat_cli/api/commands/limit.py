@@ -22,6 +22,7 @@ from hepstat_cli.api.registry import Inputs
 from hepstat_cli.document import Document
 from hepstat_cli.errors import UsageError, option
 from hepstat_cli.spec.conventions import LARGEST_YIELD, SMALLEST_YIELD
+from hepstat_cli.spec.grid import SignalGrid
 from hepstat_cli.spec.prior import Prior, PriorKind
 from hepstat_cli.syntax.quantities import parse_number
 from hepstat_cli.syntax.ranges import parse_range
@@ -108,19 +109,21 @@ def run(inputs: Inputs, options: LimitOptions) -> Document:
     task = limit_task(options)
     refuse(options, () if options["at"] is None else "derive", f"with {option('at')}, which finds no limit")
     document = read_model(inputs, options)
-    batch = _batch(options) if options["scan"] or document.points else None
+    has_points = options["scan"] or document.points or isinstance(document.spec, SignalGrid)
+    batch = _batch(options) if has_points else None
     return conversion(options, "limit", document)(evaluate(document, options, "limit", task, batch))
 
 
 def _batch(options: LimitMethodOptions) -> "Batch | None":
-    """What finds the limits at many points of a scan together, if these options allow that."""
-    if options["method"] == "bayes" or options["at"] is not None or options["minimizer"] != "newton":
+    """What finds the limits at many points together, if these options allow that."""
+    if options["method"] == "bayes" or options["minimizer"] != "newton":
         return None
     from hepstat_cli.inference.testing.scan_limit import ScanLimits
 
     method, rule = chosen_method(options, options["method"]), options["rule"] or "cls"
     has_floor = method == "auto" and toy_plan(options).nuisances == "auto" and rule == "cls"
-    return ScanLimits(options["cl"], rule, method, has_floor) if method in ("auto", "asymptotic") else None
+    batch = ScanLimits(options["cl"], rule, method, has_floor, options["at"])
+    return batch if method in ("auto", "asymptotic") else None
 
 
 def limit_task(options: LimitMethodOptions, bands: bool = True) -> "Callable[[Likelihood], LimitResult]":

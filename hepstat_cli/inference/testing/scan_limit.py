@@ -1,4 +1,4 @@
-"""Asymptotic limits at many points of a scan, fitted side by side.
+"""Asymptotic limits at many points that share a likelihood, fitted side by side.
 
 A point that is out of the ordinary in any way is left for `upper_limit` to take on its own.
 """
@@ -16,11 +16,11 @@ from hepstat_cli.document.results.limit import SIGMAS, Cls, LimitResult
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.fitting.profiler import USUAL_REACH
 from hepstat_cli.fitting.profilers import Profilers
-from hepstat_cli.inference.points import Scan
+from hepstat_cli.inference.points import SignalPoints
 from hepstat_cli.inference.testing.asymptotic import asimov_root, drawn_values, limit_excess, p_values
 from hepstat_cli.inference.testing.floating import floating_with_signal
 from hepstat_cli.inference.testing.floor import signal_events, with_floor
-from hepstat_cli.inference.testing.limit import RAREST_CLB, Rule, curve_points
+from hepstat_cli.inference.testing.limit import NO_SEARCH, RAREST_CLB, Rule, curve_points
 from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.inference.testing.regime import (
     CountWeights,
@@ -40,44 +40,61 @@ class ScanLimits(Struct, frozen=True):
     rule: Rule
     method: PValueMethod
     has_floor: bool
+    at: float | None = None
 
-    def __call__(self, scan: Scan, numbers: Sequence[int]) -> dict[int, Callable[[], Record]]:
+    def __call__(self, points: SignalPoints, numbers: Sequence[int]) -> dict[int, Callable[[], Record]]:
         """By point number, what checks the point and gives its result."""
-        if not (numbers := [number for number in numbers if scan.within_bounds[number]]):
+        if not (shared := points.shared(numbers)) or not self._applies(shared.model, shared.poi):
             return {}
-        model, poi, starts = scan.focused(numbers, None)
-        is_plain = model.counts or all(term.family == "shapes" for term in model.terms)
-        is_plain = is_plain and not model.envelopes and not floating_with_signal(model, poi)
-        if not is_plain or self.cl <= 0.5 or asimov_root(SIGMAS[0], self.cl, self.rule) <= 0:
-            return {}
+        model, poi = shared.model, shared.poi
         with np.errstate(all="ignore"):
-            tests = _Tests(model, poi, starts)
-            regimes = tests.regimes(min(self.cl, 0.95), self.method)
-            expected = {each: tests.expected(each, self.cl, self.rule) for each in sorted(SIGMAS, key=abs)}
-            observed = [tests.observed(self.cl, self.rule)] if model.has_data else []
-            limits = np.column_stack([*observed, *(expected[each] for each in SIGMAS)])
+            tests = _Tests(model, poi, shared.starts)
+            # One test needs no limit, unless to choose its method.
+            has_limits = self.method == "auto" or self.at is None
+            regimes = tests.regimes(min(self.cl, 0.95), self.method) if has_limits else {}
             tests.require_one_minimum(max(USUAL_REACH, asimov_root(SIGMAS[-1], self.cl, self.rule) ** 2))
-            curves = tests.curves(limits, self.rule)
-
-        def result(row: int) -> LimitResult:
-            scan.likelihood(numbers[row])
-            own = limits[row].tolist()
-            found = LimitResult(
-                poi=model.parameters.names[poi],
-                cl=self.cl,
-                method="asymptotic",
-                rule=self.rule,
-                observed=own[0] if model.has_data else None,
-                expected=own[model.has_data :],
-                curve=curves[row],
-                choice=choose_method(self.method, regimes[row], model.size)[1],
+            name = model.parameters.names[poi]
+            blank = LimitResult(
+                poi=name, cl=self.cl, method="asymptotic", rule=self.rule, observed=None, expected=None
             )
-            if self.has_floor:
-                points = np.stack([starts[row], tests.asimov.best.x[row]])
-                found = with_floor(found, partial(signal_events, model, poi, points))
-            return replace(found, reason=None if model.has_data else model.why_no_data)
+            if self.at is None:
+                found = self._limits(
+                    tests, replace(blank, reason=None if model.has_data else model.why_no_data)
+                )
+            else:
+                tested = tests.at(self.at, self.rule).items()
+                found = {row: replace(blank, cls=each, reason=NO_SEARCH) for row, each in tested}
 
-        return {numbers[row]: partial(result, row) for row in curves}
+        def finished(row: int) -> LimitResult:
+            points.likelihood(shared.numbers[row])
+            result = replace(found[row], choice=choose_method(self.method, regimes.get(row), model.size)[1])
+            nuisances = np.stack([shared.starts[row], tests.asimov.best.x[row]])
+            return (
+                with_floor(result, partial(signal_events, model, poi, nuisances))
+                if self.has_floor
+                else result
+            )
+
+        return {shared.numbers[row]: partial(finished, row) for row in found}
+
+    def _applies(self, model: Likelihood, poi: int) -> bool:
+        if self.cl <= 0.5 or asimov_root(SIGMAS[0], self.cl, self.rule) <= 0:
+            return False
+        is_plain = bool(model.counts) or all(term.family == "shapes" for term in model.terms)
+        return is_plain and not model.envelopes and not floating_with_signal(model, poi)
+
+    def _limits(self, tests: "_Tests", blank: LimitResult) -> dict[int, LimitResult]:
+        expected = {each: tests.expected(each, self.cl, self.rule) for each in sorted(SIGMAS, key=abs)}
+        has_data = tests.asimov.likelihood.has_data
+        observed = [tests.observed(self.cl, self.rule)] if has_data else []
+        limits = np.column_stack([*observed, *(expected[each] for each in SIGMAS)])
+        rows = limits.tolist()
+        return {
+            k: replace(
+                blank, observed=rows[k][0] if has_data else None, expected=rows[k][has_data:], curve=curve
+            )
+            for k, curve in tests.curves(limits, self.rule).items()
+        }
 
 
 class _Tests:
@@ -154,6 +171,18 @@ class _Tests:
         """Give up the points whose profiles may dip again."""
         for each in (self._real, self.asimov) if self._model.has_data else (self.asimov,):
             each.require_alone(each.best, self._model.parameters.fixed, within)
+
+    def at(self, mu: float, rule: str) -> dict[int, Cls]:
+        """For each ordinary point, the test of one value."""
+        self._is_ordinary &= mu < self._model.parameters.upper[self._poi]
+        q, q_asimov = np.zeros((2, len(self._is_ordinary)))
+        for profiles, rises in ((self._real, q), (self.asimov, q_asimov)):
+            if len(rows := np.flatnonzero(self._is_ordinary & (mu > profiles.estimates))):
+                rises[rows] = profiles.rise(rows, np.full(len(rows), mu))[0]
+                profiles.confirm()
+        real = q.tolist() if self._model.has_data else [None] * len(q)
+        rows = np.flatnonzero(self._is_ordinary)
+        return {row: p_values(mu, rule, real[row], float(q_asimov[row])) for row in rows.tolist()}
 
     def curves(self, limits: Array, rule: str) -> dict[int, list[Cls]]:
         """For each ordinary point, the tests to draw."""

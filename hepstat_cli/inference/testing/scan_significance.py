@@ -13,7 +13,7 @@ from hepstat_cli.document.results import Record
 from hepstat_cli.fitting.best_fit import may_have_rivals, rival_starts
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.inference.counting import as_counting, as_on_off
-from hepstat_cli.inference.points import Batch, Scan
+from hepstat_cli.inference.points import Batch, Scan, SignalPoints
 from hepstat_cli.inference.testing.method import PValueMethod
 from hepstat_cli.inference.testing.regime import choose_method, discovery_regimes
 from hepstat_cli.inference.testing.significance import HIGHEST_TOY_Z, from_log_p, poi_details
@@ -31,14 +31,13 @@ def significance_batch(
 
 
 def _scan_significances(
-    method: PValueMethod, name: str | None, at: float | None, scan: Scan, numbers: Sequence[int]
+    method: PValueMethod, name: str | None, at: float | None, scan: SignalPoints, numbers: Sequence[int]
 ) -> dict[int, Callable[[], Record]]:
     """By point number. Only where the counts are high enough."""
-    numbers = [number for number in numbers if scan.within_bounds[number]]
-    if not numbers:
+    if not isinstance(scan, Scan) or not (shared := scan.shared(numbers, name)):
         return {}
+    numbers, model, poi, starts = shared.numbers, shared.model, shared.poi, shared.starts
     scan.likelihood(numbers[0])
-    model, poi, starts = scan.focused(numbers, name)
     if not model.has_data or as_counting(model, poi, True) or as_on_off(model, poi):
         return {}
     parameters, observed = model.parameters, model.observed
