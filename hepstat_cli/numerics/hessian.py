@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
-from hepstat_cli.numerics.low_rank import FEW_COLUMNS, LowRank, Product, Subspace
+from hepstat_cli.numerics.low_rank import FEW_COLUMNS, LowRank, OuterProducts, Subspace
 
 # LAPACK takes one matrix at a time, which is the slower way for many small ones.
 _SMALL, _MANY = 10, 200
@@ -157,8 +157,8 @@ class Hessian(Struct, dict=True, eq=False):
     def subspace(self, diagonal: Array) -> tuple[Subspace, list[Eliminated]]:
         """Like `eliminate`, with the Schur complement in the few directions that the data constrain."""
         shared, parts = diagonal[:, self.shared], []
-        squares: list[tuple[Product, Index]] = []
-        others: list[tuple[Product, Index]] = []
+        squares: list[tuple[OuterProducts, Index]] = []
+        others: list[tuple[OuterProducts, Index]] = []
         for block in self.blocks:
             at = self._place(block)
             if block.bins:

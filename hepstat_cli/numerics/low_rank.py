@@ -15,7 +15,7 @@ from msgspec import Struct
 from hepstat_cli.numerics.arrays import Array, Index
 
 # Vectors (n, R, G) that stand for leftᵀ·right. Either may leave out zeros at its end.
-Product = tuple[Array, Array]
+OuterProducts = tuple[Array, Array]
 # Up to so many parameters, a dense matrix is always the quicker form.
 FEW_COLUMNS = 100
 # A diagonal element below this share of the whole element is no unit for its parameter, as for a free one.
@@ -32,7 +32,7 @@ class LowRank(Struct, dict=True, eq=False):
     right: Array
 
     @classmethod
-    def of(cls, diagonal: Array, products: Iterable[tuple[Product, Index | None]]) -> "LowRank":
+    def of(cls, diagonal: Array, products: Iterable[tuple[OuterProducts, Index | None]]) -> "LowRank":
         """From products, each with the places of its columns, or `None` if those are the first ones."""
         products = list(products)
         count, size = diagonal.shape
@@ -64,7 +64,7 @@ class LowRank(Struct, dict=True, eq=False):
         return product
 
 
-def dense(diagonal: Array, products: Iterable[Product]) -> Array:
+def dense(diagonal: Array, products: Iterable[OuterProducts]) -> Array:
     """diag(`diagonal`) plus each product and its transpose, (n, G, G)."""
     count, size = diagonal.shape
     half = np.zeros((count, size, size))

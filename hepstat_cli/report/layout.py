@@ -56,7 +56,7 @@ class PrintedColumn(Struct, frozen=True):
         return max(cells, width_of(self.heading))
 
 
-class Part(Struct, frozen=True):
+class TablePart(Struct, frozen=True):
     """Some columns of a table. `rules` numbers the rows that have a line above them."""
 
     columns: list[PrintedColumn]
@@ -67,12 +67,12 @@ class Part(Struct, frozen=True):
         """The number of rows."""
         return len(self.columns[0].cells) if self.columns else 0
 
-    def of_rows(self, rows: Sequence[int]) -> "Part":
+    def of_rows(self, rows: Sequence[int]) -> "TablePart":
         """With these rows alone."""
         columns = [replace(c, cells=[c.cells[row] for row in rows]) for c in self.columns]
-        return Part(columns, [number for number, row in enumerate(rows) if number and row in self.rules])
+        return TablePart(columns, [number for number, row in enumerate(rows) if number and row in self.rules])
 
-    def without_absent(self, keys: int) -> "Part":
+    def without_absent(self, keys: int) -> "TablePart":
         """Without the rows that have nothing in these columns, such as a sample of other regions."""
         others = self.columns[keys:]
         return self.of_rows(
@@ -84,7 +84,7 @@ class Part(Struct, frozen=True):
         shares = (width_of(c.cells[row]) / (0.9 * c.wrapped) for c in self.columns if c.wrapped)
         return max(math.ceil(max(shares, default=1)), 1)
 
-    def pages(self, most: int) -> Iterator["Part"]:
+    def pages(self, most: int) -> Iterator["TablePart"]:
         """In pieces of at most so many lines, each ending at a rule if one is in its lower half."""
         starts, tops = [0], [0, *accumulate(map(self._lines, range(self.length)))]
         while (end := max(bisect_right(tops, tops[starts[-1]] + most) - 1, starts[-1] + 1)) < self.length:
@@ -98,7 +98,7 @@ def printed_columns(table: Table) -> list[PrintedColumn]:
     return [PrintedColumn(name, rounded_column(table.column(n))) for n, name in enumerate(table.columns)]
 
 
-def parts(table: Table, width: float) -> list[Part]:
+def parts(table: Table, width: float) -> list[TablePart]:
     """Sets of columns of about equal number that fit `width` digits, each starting with the keys."""
     columns, keys = printed_columns(table), table.keys
     sizes = [each.width() + _GAP for each in columns]
@@ -116,7 +116,7 @@ def parts(table: Table, width: float) -> list[Part]:
     groups = _grouped(sizes[keys:], room, len(columns))
     even = _grouped(sizes[keys:], room, -(-(len(columns) - keys) // len(groups)))
     return [
-        Part(columns[:keys] + [columns[keys + n] for n in group], table.rules).without_absent(keys)
+        TablePart(columns[:keys] + [columns[keys + n] for n in group], table.rules).without_absent(keys)
         for group in (even if len(even) == len(groups) else groups)
     ]
 

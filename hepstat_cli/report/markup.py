@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 
 from hepstat_cli.report.labels import plain, printable, written
-from hepstat_cli.report.layout import Part, Printed, PrintedColumn, parts, width_of
+from hepstat_cli.report.layout import Printed, PrintedColumn, TablePart, parts, width_of
 from hepstat_cli.report.rounding import Rounded
 from hepstat_cli.report.table import ABSENT, Cell, Fixed, Label, Shift, Table, Uncertain, text_of
 from hepstat_cli.report.tex import formula_tex, number_tex, tex
@@ -43,7 +43,7 @@ def _tabulars(table: Table) -> str:
     return title + _BETWEEN.join(pages) + "".join(notes)
 
 
-def _tabular(part: Part, stacked: bool) -> str:
+def _tabular(part: TablePart, stacked: bool) -> str:
     sides = "".join("r" if each.is_numeric else "l" for each in part.columns)
     heading = _row(list(map(_heading, part.columns)))
     lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", heading, r"\midrule"]
@@ -124,7 +124,7 @@ def _markdown_table(table: Table) -> str:
     return title + grids + "".join(f"\n{_escaped(note)}\n" for note in table.notes)
 
 
-def _markdown_grid(part: Part) -> str:
+def _markdown_grid(part: TablePart) -> str:
     columns = []
     for column in part.columns:
         cells, right = (column.heading, *column.cells), column.is_numeric

@@ -12,7 +12,7 @@ from hepstat_cli.document import Step
 from hepstat_cli.journal import Caveat
 from hepstat_cli.report import symbols
 from hepstat_cli.report.labels import MathCommand, MathList, in_unicode, printable, written
-from hepstat_cli.report.layout import Part, Printed, PrintedColumn, parts
+from hepstat_cli.report.layout import Printed, PrintedColumn, TablePart, parts
 from hepstat_cli.report.rounding import Rounded
 from hepstat_cli.report.table import ABSENT, Label, Table, text_of
 
@@ -119,7 +119,7 @@ def _table(table: Table) -> Iterator[str]:
     yield from (f'<p class="note">{_text(note)}</p>' for note in table.notes)
 
 
-def _grid(part: Part) -> str:
+def _grid(part: TablePart) -> str:
     kinds = (" class=middle" if c.has_errors else " class=number" * c.is_numeric for c in part.columns)
     head = "".join(f"<th{kind}>{_label(c.heading)}</th>" for kind, c in zip(kinds, part.columns, strict=True))
     rows = enumerate(zip(*map(_cells, part.columns), strict=True))

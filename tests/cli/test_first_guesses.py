@@ -34,7 +34,7 @@ MEANT = {
     "limit in --observed": "limit in",
     "belt --gaussian -1+-0.3": "belt --gaussian -1 --sigma 0.3",
     "propagate a=3+-1 a^2": "propagate a=3+-1 --derive 'result=a^2'",
-    "pyhf fit in --fix mu 0 --stat-only out.json": "fit in --fix mu=0 --fix systematics -o out.json",
+    "pyhf fit in --fix mu 0 --stat-only out.tex": "fit in --fix mu=0 --fix systematics -o out.tex",
     "plot in a.pdf --logy --type pull": "plot in --log y --kind pulls -o a.pdf",
     "lee --local-z 3 --trials 40": "lee --local-z 3 --regions 40",
     "cls in": "limit in --at 1",
@@ -166,3 +166,11 @@ def test_points_that_fail_for_one_reason_say_it(hepstat):
     reason = re.search(r'"failed": ?\{\s*"limit": ?"([^"]+)"', done.stdout)[1]
     assert done.returncode == 6
     assert done.stderr.endswith(f"2 of 3 points failed, all as at mass=100: {reason}\n")
+
+
+@pytest.mark.parametrize("flag", [[], ["--save"], ["-O"], ["--outpt"]])
+def test_no_guess_would_write_over_a_file(hepstat, tmp_path, flag):
+    for name in ("a.json", "b.json"):
+        (tmp_path / name).write_text("{}")
+    refusal = hepstat.refusal("limit", tmp_path / "a.json", *flag, tmp_path / "b.json", status=2)
+    assert "did you mean" not in refusal

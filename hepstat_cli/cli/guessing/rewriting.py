@@ -124,7 +124,9 @@ class Rewriting:
                     words,
                     value if equals else None,
                 )
-            elif meanings := self._meanings(flag, roughly=flag[:2] not in self._flags):
+            elif (meanings := self._meanings(flag, roughly=flag[:2] not in self._flags)) and not (
+                self._overwrites(meanings[0][0], value if equals else next(iter(words), ""))
+            ):
                 self._note(f"{self.command} has no option {flag}")
                 self._add(meanings[0], words, value if equals else None)
             elif word[:2] in self._flags:
@@ -133,6 +135,10 @@ class Rewriting:
                 self.unknown.append(flag)
                 if not equals and words and not re.match("--?[a-zA-Z@]", words[0]) and not _is_file(words[0]):
                     words.popleft()
+
+    def _overwrites(self, flag: str, name: str) -> bool:
+        """Whether the option would write over a file, which no guess may lead to."""
+        return flag in self._flags and self._flags[flag].keyword == "output" and exists(name)
 
     def _meanings(self, flag: str, roughly: bool = False) -> list[list[str]]:
         """What a flag that the command lacks may stand for, the likeliest first."""
@@ -201,11 +207,10 @@ class Rewriting:
             for trials in self._given("trials"):
                 self._note("the trials factor is the number of --regions")
                 trials[0] = "--regions"
-        if len(self._inputs) > 1 and (last := self._inputs[-1]) in loose and not self._given("output"):
-            takes_many = self.command in (*_TAKE_MEASUREMENTS, "compare", "plot")
-            if last.endswith(vocabulary.OUTPUTS + (".json",) * (not takes_many)) and "://" not in last:
-                self._note("the output file follows -o")
-                self._options.append(["-o", self._inputs.pop()])
+        last = self._inputs[-1] if len(self._inputs) > 1 and not self._given("output") else ""
+        if last in loose and last.endswith(vocabulary.OUTPUTS) and "://" not in last:
+            self._note("the output file follows -o")
+            self._options.append(["-o", self._inputs.pop()])
         numbers = [each for each in loose if starts_as_number(each)]
         if numbers and len(numbers) == len(self._inputs) and (placed := self._numbered(said, numbers)):
             self._note("each number follows its option")

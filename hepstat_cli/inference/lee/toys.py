@@ -59,7 +59,7 @@ class SearchToys:
         return toys
 
 
-class _Block:
+class _FittedToys:
     """Toys with their background fits, their linear field, and the exact q0 where that was asked for."""
 
     def __init__(self, toys: SearchToys, data: Data, rng: np.random.Generator) -> None:
@@ -91,14 +91,14 @@ class _Block:
 
 def _shortfalls(toys: SearchToys, data: Data, rng: np.random.Generator) -> Array:
     """How good the linear field is, at each toy's maximum and at about two other points with an excess."""
-    block = _Block(toys, data, rng)
+    block = _FittedToys(toys, data, rng)
     block.refit(block.highest | (block.linear > 0) & (rng.random(block.linear.shape) < 4 / toys.search.count))
     return block.shortfalls()
 
 
 def _reaches(q0: float, shortfall: float, toys: SearchToys, data: Data, rng: np.random.Generator) -> Array:
     """Refits only where the maximum can be. A larger shortfall than the pilot's widens the margin."""
-    block = _Block(toys, data, rng)
+    block = _FittedToys(toys, data, rng)
     while True:
         margin = _LEAST_MARGIN + _SAFETY * block.shortfalls().max(initial=shortfall)
         reached = (block.q0 >= q0 - TIE).any(axis=1)
@@ -112,7 +112,7 @@ def _reaches(q0: float, shortfall: float, toys: SearchToys, data: Data, rng: np.
 def _summarised(
     summary: Callable[[Array], Array], toys: SearchToys, data: Data, rng: np.random.Generator
 ) -> Array:
-    block = _Block(toys, data, rng)
+    block = _FittedToys(toys, data, rng)
     block.refit(np.ones(block.linear.shape, dtype=bool))
     return np.where(block.failed[:, None], np.nan, summary(np.sqrt(block.q0)))
 

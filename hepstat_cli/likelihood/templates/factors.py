@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from hepstat_cli.likelihood.templates.interpolation import RATES
 from hepstat_cli.numerics.arrays import Array, Index
-from hepstat_cli.numerics.low_rank import Product
+from hepstat_cli.numerics.low_rank import OuterProducts
 
 # The last entry of the extended parameter vector is 1.
 UNIT = -1
@@ -138,7 +138,7 @@ class FactorsAt:
             terms = weighted.take(rates.sample, axis=1) * (bend - slope * slope if exact else bend)
             diagonal[:, rates.by_column.keys] += rates.by_column.reduce(np.add, terms)
 
-    def half_curvature(self, weight: Array, gradient: Array) -> Iterator[Product]:
+    def half_curvature(self, weight: Array, gradient: Array) -> Iterator[OuterProducts]:
         """Products that sum to M (n, G, G), such that Σ weight·∂²F is M + Mᵀ plus the diagonal above."""
         if self.slopes:
             logarithmic = np.zeros_like(gradient)

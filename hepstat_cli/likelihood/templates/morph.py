@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from hepstat_cli.likelihood.templates.interpolation import smooth_abs
 from hepstat_cli.numerics.arrays import Array, Index, Mask
-from hepstat_cli.numerics.low_rank import Product
+from hepstat_cli.numerics.low_rank import OuterProducts
 
 # The corner of a floor is rounded over this share of the bin's largest variation, so that a minimum
 # there has a gradient of zero.
@@ -77,7 +77,7 @@ class MorphAt:
         """The part of Σ weight·∂²h that comes from the curvature of m, (n, H)."""
         return (self.on_shift(weight).reshape(len(weight), -1) @ self.rows[:, self.size :]) * self.even_bend
 
-    def half_curvature(self, weight: Array) -> list[Product]:
+    def half_curvature(self, weight: Array) -> list[OuterProducts]:
         """Products that sum to M (n, H, H), such that the rest of Σ weight·∂²h is M + Mᵀ."""
         return []
 
@@ -136,7 +136,7 @@ class NonlinearMorphAt(MorphAt):
     def on_shift(self, weight: Array) -> Array:
         return self._on_phi(weight) * self.first
 
-    def half_curvature(self, weight: Array) -> list[Product]:
+    def half_curvature(self, weight: Array) -> list[OuterProducts]:
         count = len(weight)
         bent = (0.5 * self._on_phi(weight) * self.second).reshape(count, -1)
         rows = np.flatnonzero(bent.any(axis=0))
