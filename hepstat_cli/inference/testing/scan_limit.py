@@ -48,7 +48,7 @@ class ScanLimits(Struct, frozen=True):
             return {}
         model, poi = shared.model, shared.poi
         with np.errstate(all="ignore"):
-            tests = _Tests(model, poi, shared.starts)
+            tests = _PointTests(model, poi, shared.starts)
             # One test needs no limit, unless to choose its method.
             has_limits = self.method == "auto" or self.at is None
             regimes = tests.regimes(min(self.cl, 0.95), self.method) if has_limits else {}
@@ -83,7 +83,7 @@ class ScanLimits(Struct, frozen=True):
         is_plain = bool(model.counts) or all(term.family == "shapes" for term in model.terms)
         return is_plain and not model.envelopes and not floating_with_signal(model, poi)
 
-    def _limits(self, tests: "_Tests", blank: LimitResult) -> dict[int, LimitResult]:
+    def _limits(self, tests: "_PointTests", blank: LimitResult) -> dict[int, LimitResult]:
         expected = {each: tests.expected(each, self.cl, self.rule) for each in sorted(SIGMAS, key=abs)}
         has_data = tests.asimov.likelihood.has_data
         observed = [tests.observed(self.cl, self.rule)] if has_data else []
@@ -97,7 +97,7 @@ class ScanLimits(Struct, frozen=True):
         }
 
 
-class _Tests:
+class _PointTests:
     """What `Asymptotics` has for one point, with a row for each of the `starts`."""
 
     def __init__(self, model: Likelihood, poi: int, starts: Array) -> None:
