@@ -20,6 +20,7 @@ from hepstat_cli.inference.counting import poisson_quantile
 from hepstat_cli.inference.ensemble.loop import MOST_FAILED, Ensemble, model_size
 from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.ensemble.sources import ModelToys
+from hepstat_cli.inference.testing.condensed import condensed
 from hepstat_cli.inference.testing.floating import described, floating_with_signal
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.likelihood.product import CountedBins
@@ -60,6 +61,7 @@ def expected_limits(
     if likelihood.has_data and (floating := floating_with_signal(likelihood, integration.poi)):
         # Each toy would have its own excesses, of which the Asimov data's one mode says nothing.
         raise NoResultError(f"the limits are not computed, as {described(likelihood, floating)}")
+    likelihood = condensed(likelihood, integration.poi, background)
     asimov, counts = likelihood.expected(background[None]), likelihood.counts
     free = int((~likelihood.parameters.fixed).sum())
     if counts and asimov.flat().size == free == 1:

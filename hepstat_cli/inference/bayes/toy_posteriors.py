@@ -33,7 +33,7 @@ class ToyPosteriors:
         self._grid, self._peak = FineGrid(ridge, 200), int(ridge.relevance().argmax())
         self.model = ridge.plain
         if not self.model.counts:
-            from hepstat_cli.inference.bayes.node_counts import at_nodes
+            from hepstat_cli.likelihood.shapes.node_counts import at_nodes
 
             self.model = at_nodes(self.model, ridge.x[self._peak])
         self.asimov, self._null = self.model.expected(background[None]), background[ridge.poi]

@@ -91,7 +91,9 @@ class ProfileRatio(Struct, frozen=True):
         `varied` marks those counts among the bins, and the auxiliary data that may follow them.
         """
         counts, seen = likelihood.counts, likelihood.observed.flat()[0, : len(varied)]
-        if counts is None or not (fractions := np.where(varied, seen % 1, 0)).any():
+        # A count such as 1/0.2² is whole but for rounding.
+        fractions = np.where(varied & (np.abs(seen - np.rint(seen)) > 1e-9), seen % 1, 0)
+        if counts is None or not fractions.any():
             return None
         # Rounding the running sum keeps each bin's mean, and the total to within one event.
         offsets = (np.arange(_ROUNDINGS)[:, None] + 0.5) / _ROUNDINGS

@@ -26,6 +26,7 @@ from hepstat_cli.inference.ensemble.sources import ModelToys
 from hepstat_cli.inference.testing.belt.plan import BeltPlan
 from hepstat_cli.inference.testing.belt.regime import interval_weights
 from hepstat_cli.inference.testing.belt.report import Ends
+from hepstat_cli.inference.testing.condensed import condensed
 from hepstat_cli.inference.testing.hypotheses import nuisance_shifts, shifted, toys_at, varied_counts
 from hepstat_cli.inference.testing.inversion import GAPPED, Target, beyond, invert_test, is_past_gaps
 from hepstat_cli.inference.testing.statistic import ProfileRatio, Side
@@ -86,7 +87,9 @@ class Tester:
         toys.require_beta_below(self.least_tail)
         if toys.nuisances == "hybrid" and poi in likelihood.constraints.index:
             raise UsageError(f"{option('nuisances', 'hybrid')} cannot test a parameter that has a constraint")
-        self.ensemble = Ensemble(likelihood, toys)
+        is_plain = toys.count or toys.pool or likelihood.counts or self.allowed[0] != 0
+        model = likelihood if is_plain else condensed(likelihood, poi, profiler.point(0.0))
+        self.ensemble = Ensemble(model, toys)
         # The larger the signal, the more outcomes there are.
         self._large = min(profiler.estimate + 3 * profiler.width(), self.allowed[1])
         # For the plug-in toys and the tied ones.
