@@ -41,7 +41,7 @@ def condensed(likelihood: Likelihood, poi: int, background: Array) -> Likelihood
     error = _errors(likelihood, with_value(background, poi, background[poi] + _SIGMAS * error))[poi]
     points = np.stack([background, with_value(background, poi, background[poi] + _SIGMAS * error)])
     wanted = np.array([_errors(likelihood, point) for point in points])
-    if not np.isfinite(wanted).all():
+    if not (np.isfinite(wanted).all() and wanted[:, poi].all()):
         return likelihood
     # The POI's own pull counts for more than that of a nuisance.
     scales, fixed = with_value(wanted[1], poi, 2 * wanted[1, poi]), likelihood.parameters.fixed

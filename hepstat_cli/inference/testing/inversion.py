@@ -35,6 +35,8 @@ _CLEAR = 2.5
 _TOLERANCE, _LONGEST_STEP = 1e-3, math.log(2)
 # Gaps beyond a crossing are looked for in these steps of x, if exact or noisy, until y reaches the last.
 _GAP_STEPS, _GAP_Y = (0.03, 0.12), 0.2
+# How far in x to each side of a crossing a belt's slope is measured.
+_SLOPE_STEP = 0.14
 _MOST_ROUNDS = 60
 
 NoisyTest = Callable[[float, int, int], Array]
@@ -173,11 +175,18 @@ class _TargetSearch:
         self.x, self.toys = self._within(math.log(target.guess + tests.offset)), self._first
         # The toys of the tests that were close to the crossing.
         self._spent = 0
+        self._lacks_slope = prior.has_gaps and target.goal > 0
         self.found: Crossing | None = None
 
     def advance(self) -> None:
         """Read the tests so far, and either finish or move on."""
         read = self._solve if self._tests.exact else self._refine
+        if self._lacks_slope and not self._tests.exact and self.toys > 2 * self._first:
+            # Tests at the crossing leave the slope open, and a belt's may be so low as to ask for many toys.
+            self._lacks_slope = False
+            for side in (-_SLOPE_STEP, _SLOPE_STEP):
+                if self._floor < self.x + side < self._ceiling:
+                    self._tests.make(self.x + side, 2 * self._first, self.column)
         x, spread, settled = read()
         if settled and self._prior.has_gaps and self._look_beyond(x):
             x, spread, settled = read()
