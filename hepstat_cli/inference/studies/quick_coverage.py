@@ -27,7 +27,7 @@ from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.seeding import generator
 
 # The outcomes that are not tested may add this share of the binomial error; and to a sum, this much.
-_SHARE_OF_ERROR, _ERROR_OF_SUM = 0.4, 1e-3
+_SHARE_OF_ERROR, _ERROR_OF_SUM = 0.6, 2e-3
 # In a study of 1,000 toys a test's p-value gets this relative error, which is a third of the binomial one at
 # 95%. A p-value changes about three times as fast as the end of an interval.
 _P_ERROR, _SLOPE = 0.05, 3

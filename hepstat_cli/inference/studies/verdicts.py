@@ -15,8 +15,10 @@ from hepstat_cli.numerics.arrays import Array, Index
 
 # The quantiles that are judged first. The ends of an interval cut off tails, so most lie there.
 _FIRST = np.array([0.0005, 0.02, 0.08, 0.5, 0.92, 0.98, 0.9995])
-# A stretch is in doubt if any of so many verdicts on each side differ.
-_NEIGHBOURS = 3
+# How a change of the verdict casts doubt on its own stretch and those beside it. A bisection alone never
+# contradicts itself, so only those show a blurred score. With these, the error follows the scatter
+# for a score that is off by 0.1σ, and is half of it at 0.3σ.
+_SPREAD = (1, 1, 1, 0.7, 0.5, 0.3, 0.15)
 
 
 def mean_verdict(judge: Callable[[int], Array], weights: Array, goal: float) -> tuple[Array, float]:
@@ -43,10 +45,11 @@ def mean_verdict(judge: Callable[[int], Array], weights: Array, goal: float) -> 
 
 
 def _doubts(table: Array) -> Array:
-    """The variance of each stretch's mean verdict: 1/12 for a step anywhere in it, and less beside one."""
+    """The variance of each stretch's mean verdict: 1/12 for a step anywhere in it, and at most a coin's."""
     changes: Index = np.concatenate([[0], np.diff(table, axis=0).any(axis=1), [0]])
-    reach = np.abs(np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1))
-    near = np.convolve(changes, 0.15**reach)[_NEIGHBOURS:-_NEIGHBOURS]
+    reach = len(_SPREAD) - 1
+    near = np.convolve(changes, _SPREAD[:0:-1] + _SPREAD)[reach:-reach]
     # Nothing is known beyond the outermost verdicts.
     near[[0, -1]] += 1
-    return near / 12
+    doubts: Array = np.minimum(near / 12, 1 / 4)
+    return doubts

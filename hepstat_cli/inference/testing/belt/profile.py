@@ -24,15 +24,13 @@ def profile_holds(
     profiler, parameters = Profiler(likelihood, likelihood.observed, poi), likelihood.parameters
     if not parameters.lower[poi] <= value <= parameters.upper[poi]:
         return None
-    if floor := exact_floor(profiler, plan) if toys.nuisances == "auto" else None:
-        if (known := floor.interval) and known[0] <= value <= known[1]:
-            return True
-        if not toys.count and floor.is_enough(profiler):
-            return False
+    floor = exact_floor(profiler, plan) if toys.nuisances == "auto" else None
+    if floor and (known := floor.interval) and known[0] <= value <= known[1]:
+        return True
     tester = Tester(profiler, plan, toys)
     holds = profiler.settled(lambda: tester.holds(value))
     tester.ensemble.report()
-    return holds
+    return holds and not (floor and not toys.count and floor.is_enough(profiler))
 
 
 def profile_belt(likelihood: Likelihood, poi: int, plan: BeltPlan, toys: ToyPlan) -> BeltResult:

@@ -219,27 +219,27 @@ class Tester:
             return True
         # A p-value changes about three times as fast as an end.
         most = self.toys.count or math.ceil((1 - tail) / tail / (3 * self.toys.precision) ** 2)
-        tests = []
+        self.sum_together([value], side, self.kinds)
+        p_values = {}
         for tied in self.kinds:
             test = self.test(
-                value, side, tied, min(self.toys.count or math.ceil(_FIRST_IN_TAIL / tail), most)
+                value, side, tied, self.toys.count or min(math.ceil(_FIRST_IN_TAIL / tail), most)
             )
             if not self.toys.count and abs(test.p_value[0, 0] - tail) < 3 * error(test.p_value[:, 0]):
                 test = self.test(value, side, tied, most)
             if test.p_value[0, 0] >= tail:
                 return True
-            tests.append(test)
-        for tied, test in zip(self.kinds, tests, strict=True):
-            # The search fills the gaps of a sum.
-            for further in beyond(distance) if test.distribution.exact else ():
-                at = origin + direction * further
-                if (
-                    is_past_gaps(float(test.p_value[0, 0]), tail)
-                    or not self.allowed[0] <= at <= self.allowed[1]
-                ):
-                    break
-                if (test := self.test(at, side, tied, most)).p_value[0, 0] >= tail:
-                    return True
+            if test.distribution.exact:
+                p_values[tied] = float(test.p_value[0, 0])
+        # The search fills the gaps of a sum.
+        for at in (origin + direction * each for each in beyond(distance)):
+            kinds = [tied for tied, p_value in p_values.items() if not is_past_gaps(p_value, tail)]
+            if not kinds or not self.allowed[0] <= at <= self.allowed[1]:
+                break
+            self.sum_together([at], side, kinds)
+            p_values = {tied: float(self.test(at, side, tied, most).p_value[0, 0]) for tied in kinds}
+            if max(p_values.values()) >= tail:
+                return True
         return self._asymptotic_distance(origin, direction, self.allowed[direction > 0]) is None
 
     def _wall(self, left: float, right: float) -> float:
