@@ -57,12 +57,18 @@ class ToyLimits:
         target = 0 if self._likelihood.has_data else SIGMAS.index(0)
         self._tests.keep_ties(value)
 
+        goal = _CLS_GOAL * self._plan.precision
+
         def attempt(toys: int) -> tuple[float, float]:
             p_values = self._test(value, toys, target)[:, target]
             cls = float(p_values[0])
+            if self._plan.pool and math.isfinite(cls):
+                # A study of coverage needs only the verdict, which is clear at 2.5 errors.
+                alpha = 1 - self._cl
+                return cls, error(p_values) / max(alpha, abs(cls - alpha) / (2.5 * goal))
             return cls, error(p_values) / cls if cls > 0 else 0 if cls == 0 else math.inf
 
-        if math.isnan(self._plan.until_precise(attempt, _CLS_GOAL * self._plan.precision, "{:.1%} on CLs")):
+        if math.isnan(self._plan.until_precise(attempt, goal, "{:.1%} on CLs")):
             raise empty_tail()
         test = self._tests.made[-1]
         return self._result(test, observed=None, expected=None, cls=test.cls)
