@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+# No job may need more, unless its row says so.
+MEGABYTES = 500
 SEED = 20270102
 STARTUP = 'python -c "import numpy, typer"'
 
@@ -54,7 +56,7 @@ class Row:
     other: Timing
     faster: float | None = None
     within: float | None = None
-    megabytes: float | None = None
+    megabytes: float = MEGABYTES
 
     @property
     def met(self) -> bool:
@@ -63,7 +65,7 @@ class Row:
         return (
             (self.faster is None or ratio <= 1 / self.faster)
             and (self.within is None or ratio <= self.within)
-            and (self.megabytes is None or self.ours.megabytes <= self.megabytes)
+            and self.ours.megabytes <= self.megabytes
         )
 
 

@@ -27,7 +27,7 @@ def line(row: Row) -> str:
     targets = [
         *([f"{row.faster:g}× faster"] if row.faster else []),
         *([f"at most {row.within:g}×"] if row.within else []),
-        *([f"{row.megabytes:g} MB"] if row.megabytes else []),
+        f"{row.megabytes:g} MB",
     ]
     cells = [
         row.job,
@@ -37,7 +37,7 @@ def line(row: Row) -> str:
         seconds(row.other),
         f"{row.other.megabytes:.0f}",
         speed_up if ratio < 0.95 else f"{ratio:.2f}× the time",
-        f"{', '.join(targets)}: {'met' if row.met else '**missed**'}" if targets else "",
+        f"{', '.join(targets)}: {'met' if row.met else '**missed**'}",
     ]
     return f"| {' | '.join(cells)} |"
 

@@ -28,7 +28,7 @@ def rows(bench: Bench, events: int = 2_000_000) -> Iterator[Row]:
     first = bench.time(f"rm -rf cache; {hepstat} fit config.yml")
     job = f"from {events / 1e6:g} million events to a fit"
     if python := bench.peer("python"):
-        theirs = bench.time(f"{python} {bench.write('peer.py', _CABINETRY)}", timeout=1800)
+        theirs = bench.time(f"{python} {bench.write('peer.py', _CABINETRY)}", timeout=100)
         yield Row(job, first, "cabinetry", theirs, faster=10, megabytes=1000)
     bare = "import uproot; [0 for _ in uproot.iterate('[bs]*.root:nominal', library='np')]"
     yield Row(job, first, "a bare read by uproot", bench.time(f'python -c "{bare}"'), megabytes=1000)

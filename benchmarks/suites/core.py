@@ -19,6 +19,7 @@ print(pyhf.infer.intervals.upper_limits.upper_limit(workspace.data(model), model
 ROOT_LIMIT = """\
 void limit(const char *path) {
   RooMsgService::instance().setGlobalKillBelow(RooFit::ERROR);
+  ROOT::Math::MinimizerOptions::SetDefaultStrategy(0);
   auto *workspace = TFile::Open(path)->Get<RooWorkspace>("combined");
   auto *model = (RooStats::ModelConfig *)workspace->obj("ModelConfig");
   auto *poi = (RooRealVar *)model->GetParametersOfInterest()->first();

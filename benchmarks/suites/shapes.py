@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import uproot
@@ -209,7 +208,7 @@ def _two_observables(bench: Bench) -> Iterator[Row]:
     million, large = (_tree(bench, count, _plane(bench, count)) for count in (1_000_000, 10_000_000))
     job, ours = "a million events in two observables", f"hepstat fit {million} {_PLANE}"
     if command := bench.with_root(f"root -l -b -q 'plane.C(\"{million}\")'"):
-        yield replace(_beside(bench, job, ours, "RooFit", command, faster=3), megabytes=500)
+        yield _beside(bench, job, ours, "RooFit", command, faster=3)
     base, tenfold = bench.time(ours), bench.time(f"hepstat fit {large} {_PLANE}")
     job = "ten million events in two observables"
     yield Row(job, tenfold, "a million", base, within=10, megabytes=round(10 * base.megabytes))
@@ -227,7 +226,7 @@ def _resolution_each(bench: Bench) -> Iterator[Row]:
     million, large = (_tree(bench, count, _times(bench, count)) for count in (1_000_000, 10_000_000))
     job, ours = "a million events with a resolution each", f"hepstat fit {million} {_LIFETIME}"
     if command := bench.with_root(f"root -l -b -q 'lifetime.C(\"{million}\")'"):
-        yield replace(_beside(bench, job, ours, "RooFit", command, 3, "signal_tau"), megabytes=500)
+        yield _beside(bench, job, ours, "RooFit", command, 3, "signal_tau")
     base, tenfold = bench.time(ours), bench.time(f"hepstat fit {large} {_LIFETIME}")
     job = "ten million events with a resolution each"
     yield Row(job, tenfold, "a million", base, within=10, megabytes=round(10 * base.megabytes))

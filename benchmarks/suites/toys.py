@@ -7,7 +7,6 @@ from workspaces import made_up, published
 
 _TOYS = 10_000
 _BARE = "hepstat limit -n 7 -b 4"
-_MEGABYTES = 500
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -32,7 +31,7 @@ def _cls(bench: Bench) -> Iterator[Row]:
         other = bench.time(f"{nextstat} hypotest-toys -i {file} --mu 1 --n-toys {peer_toys}")
         against = f"NextStat, from 2 × {peer_toys:,}"
         scaled = other.scaled(_TOYS / peer_toys)
-        yield Row(job, bench.time(ours), against, scaled, faster=faster, megabytes=_MEGABYTES)
+        yield Row(job, bench.time(ours), against, scaled, faster=faster)
 
 
 def _published_defaults(bench: Bench) -> Iterator[Row]:
@@ -50,7 +49,10 @@ def _published_defaults(bench: Bench) -> Iterator[Row]:
             bench.time(f"hepstat limit {source} {how}") for how in ("-j 2", "--method asymptotic")
         )
         job = f"default limit with bands, {name}"
-        yield Row(job, default, "our asymptotic limit", formulae, within=20, megabytes=_MEGABYTES)
+        yield Row(job, default, "our asymptotic limit", formulae, within=20)
+        if name == "compressed-ewk" and (nextstat := bench.peer("nextstat")):
+            theirs = bench.time(f"{nextstat} upper-limit -i {source} --expected --lo 0.05 --threads 0", 90)
+            yield Row(job, default, "NextStat's asymptotic limit", theirs, faster=7)
 
 
 def _defaults(bench: Bench) -> Iterator[Row]:
