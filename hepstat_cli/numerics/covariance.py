@@ -60,7 +60,8 @@ class Covariance(Struct, dict=True, eq=False):
 
     def times_among(self, shared: Index, vectors: Array) -> Array:
         """`vectors` @ V among some parameters, of which no two are in one cell."""
-        if 2 * self.common.shape[1] > len(shared):
+        count, rank = vectors.size // max(len(shared), 1), self.common.shape[1]
+        if 2 * count * rank > len(shared) * (count + rank):
             return vectors @ self.between(shared, shared)
         common, private = self.common[shared], np.square(self.private[shared]).sum(axis=1)
         product: Array = (vectors @ common * self.signs) @ common.T + vectors * private
@@ -121,7 +122,7 @@ class Eigendecomposition:
     def _among_shared(self, vectors: Array) -> Array:
         """Scaled directions, as changes of the shared parameters."""
         if self.subspace:
-            changes: Array = self.subspace.basis[0] @ (vectors * self.unit[:, None])
+            changes: Array = self.subspace.expanded((vectors * self.unit[:, None])[None])[0]
             return changes
         shared = np.zeros((len(self.shared), vectors.shape[1]))
         shared[self.free] = vectors * self.unit[:, None]
@@ -170,6 +171,6 @@ class Eigendecomposition:
         if not self.subspace:
             return Covariance(common, private, cell, degenerate, directions)
         removed = np.zeros((size, self.subspace.orthonormal.shape[2]))
-        removed[self.shared] = self.subspace.basis[0, :, : removed.shape[1]]
+        removed[self.shared] = self.subspace.units[0, :, None] * self.subspace.orthonormal[0]
         signs = np.repeat([1.0, -1.0], [common.shape[1], removed.shape[1]])
         return Covariance(np.hstack([common, removed]), private, cell, degenerate, directions, signs)

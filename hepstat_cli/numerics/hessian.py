@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
-from hepstat_cli.numerics.low_rank import FEW_COLUMNS, LowRank, OuterProducts, Subspace
+from hepstat_cli.numerics.low_rank import FEW_COLUMNS, LowRank, OuterProducts, Subspace, stacked
 
 # LAPACK takes one matrix at a time, which is the slower way for many small ones.
 _SMALL, _MANY = 10, 200
@@ -135,8 +135,7 @@ class Hessian(Struct, dict=True, eq=False):
         """x with (H + diag(shift))·x = right, and whether each row's matrix is positive definite."""
         diagonal = self.diagonal + shift
         solution = _padded(right / diagonal)
-        is_first_order = all(block.corner is None for block in self.blocks)
-        if is_first_order and (len(self.blocks) == 1 or not self.is_low_rank):
+        if all(block.corner is None for block in self.blocks):
             positive = self._solve_first_order(right, diagonal, solution)
         else:
             positive = self._solve_second_order(right, diagonal, solution)
@@ -157,23 +156,27 @@ class Hessian(Struct, dict=True, eq=False):
     def subspace(self, diagonal: Array) -> tuple[Subspace, list[Eliminated]]:
         """Like `eliminate`, with the Schur complement in the few directions that the data constrain."""
         shared, parts = diagonal[:, self.shared], []
-        squares: list[tuple[OuterProducts, Index]] = []
+        squares: list[tuple[Array, Index]] = []
+        signs: list[float] = []
         others: list[tuple[OuterProducts, Index]] = []
         for block in self.blocks:
             at = self._place(block)
             if block.bins:
                 root = np.sqrt(block.bins.weight)[..., None] * block.bins.jacobian
-                squares.append(((root, 0.5 * root), at))
+                squares.append((root, at))
+                signs += [1.0] * root.shape[1]
             if part := self._without_own(block, diagonal):
-                squares.append(((part.coupling, -0.5 * part.coupling), at))
+                squares.append((part.coupling, at))
+                signs += [-1.0] * part.coupling.shape[1]
                 parts.append(part)
             if isinstance(block.corner, LowRank):
                 shared[:, at] += block.corner.diagonal
                 others.append(((block.corner.left, block.corner.right), at))
             elif block.corner is not None:
                 others.append(((np.eye(len(at))[None], 0.5 * block.corner), at))
-        count = sum(left.shape[1] for (left, _), _ in squares)
-        return Subspace(LowRank.of(shared, squares + others), self.scale()[:, self.shared], count), parts
+        sides = [(product[side], at) for side in (0, 1) for product, at in others]
+        vectors = stacked(shared.shape, squares + sides)
+        return Subspace(shared, vectors, np.array(signs), self.scale()[:, self.shared]), parts
 
     def _without_own(self, block: Block, diagonal: Array) -> Eliminated | None:
         if not block.bins or not len(own := block.bins.own):
@@ -208,7 +211,7 @@ class Hessian(Struct, dict=True, eq=False):
         if isinstance(schur, Subspace):
             reduced, shared = schur.split(reduced)
             inside, positive = _solve_symmetric(schur.matrix, reduced, check=True)
-            shared += (schur.basis @ inside[..., None])[..., 0]
+            shared += schur.expanded(inside[..., None])[..., 0]
         else:
             shared, positive = _solve_symmetric(schur, reduced, check=True)
         solution[:, self.shared] = shared
@@ -232,6 +235,10 @@ class Hessian(Struct, dict=True, eq=False):
         shared_diagonal = diagonal[:, self.shared]
         if len(parts) == 1 and 1.5 * weight.shape[1] < len(self.shared):
             shared, positive = _solve_in_bin_space(shared_diagonal, weight, bins.jacobian, reduced)
+        elif len(self.shared) > max(FEW_COLUMNS, 3 * sum(part[3].shape[1] for part in parts)):
+            jacobian = stacked(shared_diagonal.shape, [(bins.jacobian, at) for bins, at, *_ in parts])
+            weight = np.concatenate([part[3] for part in parts], axis=1)
+            shared, positive = _solve_in_bin_space(shared_diagonal, weight, jacobian, reduced)
         else:
             normal = _diagonal_matrices(shared_diagonal)
             for bins, at, _, weight, _ in parts:

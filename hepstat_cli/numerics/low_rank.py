@@ -6,7 +6,7 @@ positivity and inverting it take one small dense matrix, and time in proportion 
 Shapes below use n rows of the batch, R products and G parameters.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -32,16 +32,10 @@ class LowRank(Struct, dict=True, eq=False):
     right: Array
 
     @classmethod
-    def of(cls, diagonal: Array, products: Iterable[tuple[OuterProducts, Index | None]]) -> "LowRank":
-        """From products, each with the places of its columns, or `None` if those are the first ones."""
-        products = list(products)
-        count, size = diagonal.shape
-        both, first = np.zeros((2, count, sum(left.shape[1] for (left, _), _ in products), size)), 0
-        for product, places in products:
-            rows = slice(first, first := first + product[0].shape[1])
-            for side, vectors in zip(both, product, strict=True):
-                side[:, rows, slice(vectors.shape[2]) if places is None else places] = vectors
-        return cls(diagonal, *both)
+    def of(cls, diagonal: Array, products: list[OuterProducts]) -> "LowRank":
+        """The same as `dense`, in factors."""
+        sides = ([(each[k], slice(each[k].shape[2])) for each in products] for k in (0, 1))
+        return cls(diagonal, *(stacked(diagonal.shape, side) for side in sides))
 
     def take(self, rows: Index) -> "LowRank":
         """Some rows of the batch."""
@@ -57,11 +51,13 @@ class LowRank(Struct, dict=True, eq=False):
         elements: Array = self.diagonal + 2 * np.einsum("nrg,nrg->ng", self.left, self.right)
         return elements
 
-    def times(self, vectors: Array) -> Array:
-        """Without the diagonal: the product with a vector (n, G) for each row."""
-        on_left, on_right = ((side @ vectors[..., None]).mT for side in (self.left, self.right))
-        product: Array = (on_right @ self.left + on_left @ self.right)[:, 0]
-        return product
+
+def stacked(shape: tuple[int, ...], parts: Sequence[tuple[Array, Index | slice]]) -> Array:
+    """Vectors (n, R, G), for the `shape` (n, G), from `parts` that each have some of the columns."""
+    whole, first = np.zeros((shape[0], sum(part.shape[1] for part, _ in parts), shape[1])), 0
+    for part, columns in parts:
+        whole[:, first : (first := first + part.shape[1]), columns] = part
+    return whole
 
 
 def dense(diagonal: Array, products: Iterable[OuterProducts]) -> Array:
@@ -76,31 +72,43 @@ def dense(diagonal: Array, products: Iterable[OuterProducts]) -> Array:
 
 
 class Subspace:
-    """The directions along which a `LowRank` is not the identity, and its `matrix` among them.
+    """The directions along which diag(`diagonal`) plus products is not the identity, and its `matrix` there.
 
-    The `basis` (n, G, ·) is `units` times the `orthonormal` directions, and then one for each parameter that
-    has no unit. `scale` is the size of each diagonal element, without what was added to hold a parameter.
-    In the first `squares` products, the right vector is a multiple of the left one.
+    The first of the `vectors` are squared, each with its one of the `signs`. The rest are the `left` and then
+    the `right` of a `LowRank`. `scale` is the size of each diagonal element, without what holds a parameter.
+    The coordinates of `matrix` are the `orthonormal` directions, and then the parameters that are `alone`,
+    as they have no `units`.
     """
 
-    def __init__(self, whole: LowRank, scale: Array, squares: int) -> None:
-        self._whole, diagonal = whole, whole.diagonal
+    def __init__(self, diagonal: Array, vectors: Array, signs: Array, scale: Array) -> None:
+        self._diagonal, self._vectors = diagonal, vectors
+        pairs = np.arange(len(signs), vectors.shape[1]).reshape(2, -1)
+        self._partners = np.concatenate([np.arange(len(signs)), *pairs[::-1]])
+        self._signs = np.append(signs, np.ones(pairs.size))[:, None]
         is_slight = (diagonal <= _SLIGHT * scale).any(axis=0)
         self._is_still = (diagonal > _OVERWHELMING * scale) & ~is_slight
         self.units = np.where(is_slight | self._is_still, np.inf, diagonal) ** -0.5
-        vectors = np.concatenate([whole.left, whole.right[:, squares:]], axis=1)
-        self.orthonormal: Array = np.linalg.qr((vectors * self.units[:, None]).mT)[0]
-        self.alone, spanned = np.flatnonzero(is_slight), self.orthonormal.shape[2]
-        self.basis = np.zeros((*diagonal.shape, spanned + len(self.alone)))
-        self.basis[..., :spanned] = self.units[..., None] * self.orthonormal
-        self.basis[:, self.alone, spanned + np.arange(len(self.alone))] = 1
-        own = np.concatenate([np.ones((len(diagonal), spanned)), diagonal[:, self.alone]], axis=1)
-        self.matrix = dense(own, [(whole.left @ self.basis, whole.right @ self.basis)])
+        self.alone = np.flatnonzero(is_slight)
+        orthonormal, triangle = np.linalg.qr((vectors * self.units[:, None]).mT)
+        self.orthonormal: Array = orthonormal
+        inside = np.concatenate([triangle.mT, vectors[..., self.alone]], axis=2)
+        self.matrix = inside.mT @ (self._signs * inside[:, self._partners])
+        own = np.concatenate([np.ones(triangle.shape[:2]), diagonal[:, self.alone]], axis=1)
+        self.matrix.reshape(len(own), -1)[:, :: own.shape[1] + 1] += own
 
     def split(self, right: Array) -> tuple[Array, Array]:
         """For a right-hand side (n, G): the one for `matrix`, and the solution outside the subspace."""
-        still = np.where(self._is_still, right / self._whole.diagonal, 0)
-        right = right - self._whole.times(still)
+        still = np.where(self._is_still, right / self._diagonal, 0)
+        forces = self._signs * (self._vectors @ still[..., None])[:, self._partners]
+        right = right - (forces.mT @ self._vectors)[:, 0]
         pulls = (self.units * right)[:, None]
-        outside = (pulls - pulls @ self.orthonormal @ self.orthonormal.mT)[:, 0]
-        return (right[:, None] @ self.basis)[:, 0], still + self.units * outside
+        inside = pulls @ self.orthonormal
+        outside = (pulls - inside @ self.orthonormal.mT)[:, 0]
+        return np.concatenate([inside[:, 0], right[:, self.alone]], axis=1), still + self.units * outside
+
+    def expanded(self, inside: Array) -> Array:
+        """Vectors (n, ·, m) in the coordinates of `matrix`, as changes (n, G, m) of the parameters."""
+        spanned = self.orthonormal.shape[2]
+        changes = self.units[..., None] * (self.orthonormal @ inside[:, :spanned])
+        changes[:, self.alone] = inside[:, spanned:]
+        return changes

@@ -181,19 +181,20 @@ class YieldsAt:
         """Σ slope·∂²ν among the columns."""
         size, columns = self.morph.size, len(self.block.columns)
         gradient = self._factor_gradient.reshape(*on_factor.shape, columns)
-        products = list(self.factors.half_curvature(on_factor, gradient))
+        on_gradient, with_normfactors = self.factors.half_curvature(on_factor)
+        products = [(on_gradient, gradient), with_normfactors]
         if size:
-            products.append((self.morph.over_bins(on_template).reshape(self.count, -1, size), gradient))
+            on_gradient[..., :size] += self.morph.over_bins(on_template).reshape(self.count, -1, size)
             products += self.morph.half_curvature(self.factor * on_template)
         for value_per_width, errors, width_slope in self.additive:
             weight = 0.5 * slope.reshape(value_per_width.shape) * value_per_width
             among_samples = -(weight * width_slope) @ width_slope.mT
             samples = np.arange(errors.shape[1])
             among_samples[..., samples, samples] += (weight * errors * errors).sum(axis=3)
-            products.append(((among_samples @ self._factor_gradient).reshape(gradient.shape), gradient))
+            on_gradient += (among_samples @ self._factor_gradient).reshape(gradient.shape)
         is_plain = self.block.chain is None and not len(self.block.slots.shared[0])
         if is_plain and columns > max(FEW_COLUMNS, 4 * sum(left.shape[1] for left, _ in products)):
-            return LowRank.of(diagonal, [(each, None) for each in products])
+            return LowRank.of(diagonal, products)
         return dense(diagonal, products)
 
     def _slot_curvature(self, slope: Array) -> tuple[Array, Array]:

@@ -5,7 +5,6 @@ Here the N samples of a block are one axis, and G are the block's columns.
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 from msgspec import Struct
@@ -138,21 +137,25 @@ class FactorsAt:
             terms = weighted.take(rates.sample, axis=1) * (bend - slope * slope if exact else bend)
             diagonal[:, rates.by_column.keys] += rates.by_column.reduce(np.add, terms)
 
-    def half_curvature(self, weight: Array, gradient: Array) -> Iterator[OuterProducts]:
-        """Products that sum to M (n, G, G), such that Σ weight·∂²F is M + Mᵀ plus the diagonal above."""
-        if self.slopes:
-            logarithmic = np.zeros_like(gradient)
-            for rates, slope, _ in self.slopes:
-                logarithmic[:, rates.sample, rates.column] = slope
-            yield weight[..., None] * logarithmic, gradient - 0.5 * self.value[..., None] * logarithmic
-        rows, places, size = np.arange(len(weight))[:, None], self.factors.places, self.factors.columns
-        for first, second in combinations(range(len(places)), 2):
-            has = np.flatnonzero(places[second] != UNIT)
-            terms = weight * product_without(self.rate, self.linear, first, second)
-            distinct, number = np.unique(places[second, has], return_inverse=True)
-            others = np.zeros((len(weight), len(distinct), size))
-            np.add.at(others, (rows, number, places[first, has]), terms[:, has])
-            yield np.broadcast_to(1.0 * (distinct[:, None] == np.arange(size)), others.shape), others
+    def half_curvature(self, weight: Array) -> tuple[Array, OuterProducts]:
+        """Σ weight·∂²F is M + Mᵀ plus the diagonal above, where M is Lᵀ·∂F plus a product: L, and that."""
+        (count, samples), places, size = weight.shape, self.factors.places, self.factors.columns
+        logarithmic = np.zeros((count, samples, size))
+        for rates, slope, _ in self.slopes:
+            logarithmic[:, rates.sample, rates.column] = 0.5 * weight[:, rates.sample] * slope
+        # What is left has a normfactor on one side, so it takes one row for each of those.
+        distinct = np.flatnonzero(np.bincount(places[places != UNIT], minlength=size))
+        rest = np.zeros((count, len(distinct), size))
+        for layer, own in enumerate(places):
+            is_there = own == distinct[:, None]
+            if self.slopes:
+                rest += (is_there * product_without(self.rate, self.linear, layer)[:, None]) @ logarithmic
+            for other in range(layer):
+                has = np.flatnonzero(own != UNIT)
+                terms = weight * product_without(self.rate, self.linear, other, layer)
+                cells = np.arange(count)[:, None], np.searchsorted(distinct, own[has]), places[other, has]
+                np.add.at(rest, cells, terms[:, has])
+        return logarithmic, (np.broadcast_to(1.0 * (distinct[:, None] == np.arange(size)), rest.shape), rest)
 
     def changes(self, weight: Array, values: Array) -> Iterator[tuple[Index, Array]]:
         """Columns, and the change (n, values, ·) in Σ weight·F as each alone moves to `values`."""
