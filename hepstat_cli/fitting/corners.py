@@ -30,9 +30,13 @@ def in_corners(likelihood: Likelihood, data: Data, x: Array, hesse: Covariance) 
         if isinstance(term, TemplateTerm):
             is_near[term.near_floors(x)] = True
     is_near &= hesse.errors < _UNAFFECTED
-    if not len(near := np.flatnonzero(is_near & _is_plain(hesse))):
+    if not len(
+        near := np.flatnonzero(
+            is_near & ~likelihood.parameters.per_bin & (hesse.errors > 0) & ~hesse.degenerate
+        )
+    ):
         return near
-    steps = hesse.common[near] @ hesse.common.T / hesse.errors[near, None]
+    steps = hesse.between(near, np.arange(len(x))) / hesse.errors[near, None]
     points = np.vstack([x, x - steps, x + steps]).clip(
         likelihood.parameters.lower, likelihood.parameters.upper
     )
@@ -46,6 +50,7 @@ def profiled_covariance(
     likelihood: Likelihood, data: Data, x: Array, held: Mask, hesse: Covariance, cornered: Index
 ) -> Covariance:
     """`hesse`, with the errors of the `cornered` parameters and of the POIs taken from their profiles."""
+    hesse = hesse.without_signs()
     widths = _half_widths(likelihood, data, x, held, hesse, cornered)
     pois = np.array([k for k in likelihood.parameters.pois if _is_plain(hesse)[k] and k not in widths], int)
     if len(pois):

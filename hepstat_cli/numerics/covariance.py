@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.hessian import Hessian
@@ -66,6 +67,19 @@ class Covariance(Struct, dict=True, eq=False):
         common, private = self.common[shared], np.square(self.private[shared]).sum(axis=1)
         product: Array = (vectors @ common * self.signs) @ common.T + vectors * private
         return product
+
+    def without_signs(self) -> "Covariance":
+        """The same, with private variances for per-bin parameters only. It may be far larger."""
+        if not np.any(is_removed := self.signs < 0):
+            return self
+        removed, private = self.common[:, is_removed], self.private.copy()
+        shared = np.flatnonzero(removed.any(axis=1))
+        root = -removed @ (removed[shared] / private[shared, :1]).T
+        root[shared, np.arange(len(shared))] += private[shared, 0]
+        private[shared] = 0
+        return replace(
+            self, common=np.hstack([self.common[:, self.signs > 0], root]), private=private, signs=1.0
+        )
 
     def column(self, index: int) -> Array:
         """V[:, index]."""

@@ -78,6 +78,8 @@ def test_the_covariance_is_the_inverse(fit):
     assert_allclose(covariance.between(every, every), inverse, atol=1e-9)
     assert_allclose(covariance.times(np.eye(len(held))), inverse, atol=1e-9)
     assert_allclose(covariance.errors**2, np.diag(inverse), atol=1e-9)
+    assert_allclose(covariance.without_signs().between(every, every), inverse, atol=1e-9)
+    assert not covariance.without_signs().private[~likelihood.parameters.per_bin].any()
     drawn = covariance.draw(3000, np.random.default_rng(3))
     stiffest = np.linalg.eigh(hessian.matrix()[0])[1][:, -12:]
     assert_allclose((drawn @ stiffest).var(axis=0), np.diag(stiffest.T @ inverse @ stiffest), rtol=0.12)
