@@ -34,8 +34,20 @@ def shell(hepstat, monkeypatch):
 
 
 @pages_with("sh")
-def test_the_commands_of_a_page_run(page, shell):
-    shell("set -x\n" + SET_UP.sub("", "".join(blocks(page, "sh"))))
+def test_the_commands_of_a_page_run_and_print_what_it_shows(page, shell, tmp_path):
+    script, shown = "set -x\n", {}
+    for number, block in enumerate(blocks(page, "(?:sh|console)")):
+        if block.startswith("$ "):
+            command, _, table = block.removeprefix("$ ").partition("\n")
+            printed = tmp_path / f"printed-{number}"
+            shown[printed] = table
+            script += f"{command} --format table > {shlex.quote(str(printed))}\n"
+        else:
+            script += SET_UP.sub("", block)
+    shell(script)
+    for printed, table in shown.items():
+        # The length of a rule depends on the version of rich.
+        assert printed.read_text().replace("─", "").split() == table.replace("─", "").split()
 
 
 @pages_with("python")
@@ -45,19 +57,27 @@ def test_the_python_of_a_page_runs(page, shell):
     assert shell(shlex.join([sys.executable, "-c", "".join(blocks(page, "python"))]))
 
 
-@pages_with("console")
-def test_a_shown_result_is_what_the_command_prints(page, shell):
-    for block in blocks(page, "console"):
-        command, _, shown = block.removeprefix("$ ").partition("\n")
-        printed = shell(f"{command} --format table")
-        # The length of a rule depends on the version of rich.
-        assert printed.replace("─", "").split() == shown.replace("─", "").split()
+def anchors(page):
+    """Those that GitHub gives the headings."""
+    prose = re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "examples/README.md"], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "examples/README.md"], ids=lambda p: p.stem
+)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *pages = PAGES
+    table = readme.read_text().partition("## Manual")[2]
+    assert [page.name for page in pages if f"(docs/{page.name})" not in table] == []
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
