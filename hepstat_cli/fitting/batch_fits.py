@@ -6,6 +6,22 @@ from msgspec.structs import astuple
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 
+# A fit that loses to another needs only this share of their difference as its tolerance.
+_OF_LEAD = 1e-3
+
+
+class Goal(Struct, frozen=True):
+    """When fits are done. One that stays above its `ceiling` (n,) in −ln L is of no further use."""
+
+    tolerance: float
+    ceiling: Array | None = None
+
+    def at(self, rows: Index, nll: Array) -> Array | float:
+        """The predicted fall within which some rows have converged, where −ln L is `nll`."""
+        if self.ceiling is None:
+            return self.tolerance
+        return np.fmax(self.tolerance, _OF_LEAD * (nll - self.ceiling[rows]))
+
 
 class Minima(Struct, frozen=True):
     """Where each row stopped. Unless `converged`, its numbers mean nothing."""

@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from hepstat_cli.fitting.batch_fits import Minima
+from hepstat_cli.fitting.batch_fits import Goal, Minima
 from hepstat_cli.fitting.kinks import settle_on_kinks
 from hepstat_cli.fitting.members import with_best_members
 from hepstat_cli.fitting.step import guarded_length, newton_step, stiffen_towards_bounds
+from hepstat_cli.fitting.valleys import follow_valleys
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 
@@ -42,6 +43,8 @@ class Round(Struct, frozen=True):
     logarithmic: bool = False
     # Steps are kept short, and away from a yield of zero where that is impossible.
     guarded: bool = False
+    # Steps follow the floor of a curved valley.
+    bent: bool = False
 
 
 # Each round gathers the rows that the last left unfinished, since a pass over few rows is dear.
@@ -52,6 +55,9 @@ ROUNDS = (
     Round(80, True, logarithmic=True),
     Round(200, True),
 )
+# For binned shapes.
+_BENT = Round(30, True, bent=True)
+_BENT_ROUNDS = (ROUNDS[0], _BENT, *ROUNDS[1:])
 # For toys of few unbinned events, whose Gauss–Newton Hessian is so rough that it takes dozens of steps.
 FEW_EVENT_ROUNDS = (Round(6, True, guarded=True), Round(40, True, guarded=True), *ROUNDS[2:])
 
@@ -75,12 +81,10 @@ def minimise(
     at which the data are impossible is moved towards the nominal values; if that does not help, `nll`
     is infinite. With `steps`, the search ends after that many cheap ones. Envelopes take their best members.
     """
-    fit = partial(
-        _minimise, likelihood, data, precise=precise, tolerance=tolerance, steps=steps, rounds=rounds
-    )
+    fit = partial(_minimise, likelihood, precise=precise, tolerance=tolerance, steps=steps, rounds=rounds)
     if not (envelopes := likelihood.envelopes):
-        return fit(start, held)
-    return with_best_members(fit, envelopes, likelihood.parameters, start, held)
+        return fit(data, start, held, None)
+    return with_best_members(fit, envelopes, likelihood.parameters, data, start, held, finishes=not steps)
 
 
 def _minimise(
@@ -88,6 +92,7 @@ def _minimise(
     data: Data,
     start: Array,
     held: Mask,
+    ceiling: Array | None,
     precise: bool,
     tolerance: float | None,
     steps: int | None,
@@ -97,21 +102,30 @@ def _minimise(
     held = np.broadcast_to(held, start.shape)
     x = np.where(held, start, np.minimum(np.maximum(start, parameters.lower), parameters.upper))
     found = Minima(x, np.full(len(x), np.inf), np.zeros(x.shape), np.zeros(len(x), dtype=bool))
-    tolerance = tolerance or (PRECISE if precise else QUICK)
+    final = Goal(tolerance or (PRECISE if precise else QUICK), ceiling)
     shared = int((~parameters.per_bin).sum())
     confirmed = not precise
     # Rows in a narrow valley, whose curvature along it only the exact Hessian has.
     narrow = None if steps else np.zeros(len(x), dtype=bool)
+    has_bends = any(term.has_bend for term in likelihood.terms)
     with np.errstate(all="ignore"):
-        for kind in [Round(steps, False)] if steps else rounds or ROUNDS:
+        if has_bends and precise and likelihood.envelopes and not steps:
+            # Members mostly start next to their minima, where the Gauss–Newton steps would be wasted.
+            for batch in likelihood.batches(len(x), shared * shared):
+                follow_valleys(likelihood, data, held, found, np.arange(len(x))[batch], _BENT.steps, final)
+        is_confirmed = found.converged.copy()
+        for kind in [Round(steps, False)] if steps else rounds or (_BENT_ROUNDS if has_bends else ROUNDS):
             if kind.exact and not confirmed:
-                found.converged[:], confirmed = False, True
+                found.converged[:], confirmed = is_confirmed, True
             rows = np.flatnonzero(~found.converged & (kind.exact or narrow is None or ~narrow))
-            goal = tolerance if confirmed else _HANDOVER
+            goal = final if confirmed else Goal(_HANDOVER, ceiling)
             for batch in likelihood.batches(len(rows), kind.exact * shared * shared) if len(rows) else ():
-                _descend(likelihood, data, held, found, rows[batch], kind, goal, narrow)
-            if kind.exact and not kind.guarded and not found.converged.all():
-                descend = partial(_descend, likelihood, kind=_ON_KINK, tolerance=tolerance)
+                if kind.bent:
+                    follow_valleys(likelihood, data, held, found, rows[batch], kind.steps, goal)
+                else:
+                    _descend(likelihood, data, held, found, rows[batch], kind, goal, narrow)
+            if kind.exact and not (kind.guarded or kind.bent) and not found.converged.all():
+                descend = partial(_descend, likelihood, kind=_ON_KINK, goal=Goal(final.tolerance))
                 settle_on_kinks(likelihood, data, held, found, descend)
     return found
 
@@ -123,7 +137,7 @@ def _descend(
     found: Minima,
     rows: Index,
     kind: Round,
-    tolerance: float,
+    goal: Goal,
     narrow: Mask | None = None,
 ) -> None:
     """Step the `rows` of `found` downhill, in place. Each pass evaluates one trial point per row."""
@@ -195,6 +209,7 @@ def _descend(
             trial[:, factors] = (x * np.exp(np.clip(trial / x - 1, -20, 20)))[:, factors]
         trial = np.where(held, x, np.minimum(np.maximum(trial, lower), upper))
 
+        tolerance = goal.at(rows, nll)
         done = accepted & (fall <= tolerance) & at_minimum
         # A small step may be the one that leaves a wall, so there it takes two in a row.
         done &= ~at.at_wall | (last_fall <= tolerance)

@@ -9,7 +9,7 @@ import numpy as np
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.best_fit import BestFit, best_fit, deepest, members_minima, other_minima
 from hepstat_cli.fitting.minimum import ImpossibleDataError, Minimizer, Minimum, local_fit
-from hepstat_cli.fitting.newton import minimise
+from hepstat_cli.fitting.newton import QUICK, minimise
 from hepstat_cli.likelihood import Data, Likelihood, Parameters
 from hepstat_cli.numerics.arrays import Array, with_value
 from hepstat_cli.numerics.roots import bracketed_root
@@ -104,7 +104,11 @@ class Profiler(BestFit):
     def rises(self, values: Sequence[float]) -> Array:
         """−2Δln L at many values, as one quick batch from the fits made so far; NaN where a fit fails."""
         starts = np.array([self._start(value) for value in values])
-        found = minimise(self.likelihood, self.data, starts, self.held, precise=False, steps=15)
+        if self.likelihood.envelopes:
+            # Gauss–Newton steps crawl along the valleys of some members.
+            found = minimise(self.likelihood, self.data, starts, self.held, tolerance=QUICK)
+        else:
+            found = minimise(self.likelihood, self.data, starts, self.held, precise=False, steps=15)
         return np.where(found.converged, np.maximum(2 * (found.nll - self.best.nll), 0), np.nan)
 
     def width(self) -> float:
@@ -281,6 +285,9 @@ class Profiler(BestFit):
             direction = known[1].x - near
         elif not self.best.at_bound[self.index] and not self.best.inverse_hessian.degenerate[self.index]:
             direction = self.best.inverse_hessian.column(self.index)
+        if self.likelihood.envelopes:
+            # The members' parameters lie in curved valleys, which a line leaves.
+            direction = np.where(self.likelihood.envelopes.optional & ~self.held, 0.0, direction)
         start = near.copy()
         if direction[self.index] != 0:
             # Python's floats overflow in silence, and no line is worth following that far.

@@ -9,7 +9,8 @@ from hepstat_cli.numerics.hessian import Hessian
 
 # Curvature added, in units of its own, until the Hessian is positive. The first two only steady flat
 # directions; a row that needs more is not at a minimum.
-_DAMPINGS = (1e-13, 1e-7, 1e-4, 1e-2, 0.1, 0.4, 1.5, 10.0, 1e3)
+RIDGE, FLAT = 1e-13, 1e-7
+_DAMPINGS = (RIDGE, FLAT, 1e-4, 1e-2, 0.1, 0.4, 1.5, 10.0, 1e3)
 _FLAT_DAMPINGS = 2
 # Below this predicted fall, a row without positive curvature is taken to be on a saddle.
 _LEVEL = 1e-3
@@ -54,7 +55,7 @@ def newton_step(
             at_minimum[row] = True
         else:
             step[row] = downhill if downhill @ gradient[row] <= 0 else -downhill
-    _stop_at_bounds(hessian, step, right, (shift, scale), room, wanted & at_minimum & positive, still)
+    stop_at_bounds(hessian, step, right, (shift, scale), room, wanted & at_minimum & positive, still)
     return step, fall, at_minimum
 
 
@@ -77,7 +78,7 @@ def guarded_length(x: Array, step: Array, scale: Array, bounds: tuple[Array, Arr
     return lengths
 
 
-def _stop_at_bounds(
+def stop_at_bounds(
     hessian: Hessian,
     step: Array,
     right: Array,

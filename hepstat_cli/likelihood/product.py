@@ -95,9 +95,9 @@ class Likelihood:
             total += self.envelopes.penalty(x, self.parameters.fixed)
         return np.where(np.isnan(total), np.inf, total)
 
-    def derivatives(self, x: Array, data: Data, exact: bool = True) -> Derivatives:
+    def derivatives(self, x: Array, data: Data, exact: bool = True, bends: bool = False) -> Derivatives:
         """`nll` and its derivatives. Unless `exact`, the Hessian is the positive Gauss–Newton one."""
-        total = self.main_derivatives(x, data, exact)
+        total = self.main_derivatives(x, data, exact, bends)
         with np.errstate(all="ignore"):
             diagonal = total.hessian.diagonal
             before = None if exact else diagonal.copy()
@@ -135,9 +135,9 @@ class Likelihood:
         return sum(others, first)
 
     @np.errstate(all="ignore")
-    def main_derivatives(self, x: Array, data: Data, exact: bool) -> Derivatives:
+    def main_derivatives(self, x: Array, data: Data, exact: bool, bends: bool = False) -> Derivatives:
         """The terms' share of `derivatives`."""
-        total = Derivatives.zero(x)
+        total = Derivatives.zero(x, bends)
         for term, own in self.shares(data):
             term.add_derivatives(total, x, own, self.parameters.fixed, exact)
         return total

@@ -6,7 +6,7 @@ and `fixed` marks the parameters whose derivatives nobody will read.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -15,7 +15,7 @@ from hepstat_cli.likelihood.envelopes import Envelope
 from hepstat_cli.likelihood.structure import ChannelStructure
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.covariance import Covariance
-from hepstat_cli.numerics.hessian import Hessian
+from hepstat_cli.numerics.hessian import Block, Hessian
 
 
 class Data(Struct, frozen=True):
@@ -66,6 +66,16 @@ class Overstep(Struct, frozen=True):
         return pressing
 
 
+class Bend(Protocol):
+    """How a term's means μ curve, with J their Jacobian and w the curvature of −ln L in each."""
+
+    def force(self, step: Array) -> Array:
+        """Jᵀ·w·(the second derivative of μ along a step (n, P)), as (n, P)."""
+
+    def curvature(self, step: Array) -> Block:
+        """Σ w·(J·step)·∇²μ: what the Hessian gains as the step changes the residuals."""
+
+
 class Derivatives(Struct):
     """−ln L (n,) with its gradient (n, P) and Hessian. Each term adds its share in place."""
 
@@ -76,12 +86,15 @@ class Derivatives(Struct):
     at_wall: Mask
     # The densities that are below zero, if any are.
     edges: tuple[Overstep, ...] = ()
+    # If they are asked for, those of the terms that have one.
+    bends: list[Bend] | None = None
 
     @classmethod
-    def zero(cls, x: Array) -> "Derivatives":
+    def zero(cls, x: Array, bends: bool = False) -> "Derivatives":
         """Before any term is added."""
         hessian = Hessian(np.zeros(x.shape), [])
-        return cls(np.zeros(len(x)), np.zeros(x.shape), hessian, np.zeros(len(x), dtype=bool))
+        at_wall = np.zeros(len(x), dtype=bool)
+        return cls(np.zeros(len(x)), np.zeros(x.shape), hessian, at_wall, (), [] if bends else None)
 
 
 class Prediction(Struct, frozen=True):
@@ -131,6 +144,8 @@ class Term(ABC):
     is_weighted: bool
     # Whether some of it is no measurement, but regularisation.
     is_penalised = False
+    # Whether its exact derivatives can come with a `Bend`.
+    has_bend = False
     # If the weights were themselves fitted: by source of error, the two fields (2, cells) of a `WeightError`.
     weight_errors: Mapping[str, Array] = {}
 

@@ -87,6 +87,15 @@ class Hessian(Struct, dict=True, eq=False):
         """Some rows of the batch."""
         return Hessian(self.diagonal[rows], [block.take(rows) for block in self.blocks])
 
+    def merged(self) -> "Hessian":
+        """With its dense blocks added up, which pays if it is solved several times."""
+        dense = [block for block in self.blocks if block.bins is None]
+        if len(dense) < 2:
+            return self
+        part = Hessian(np.zeros(self.diagonal.shape), dense)
+        others = [block for block in self.blocks if block.bins is not None]
+        return Hessian(self.diagonal, [Block(part.shared, part.eliminate(part.diagonal)[0]), *others])
+
     @cached_property
     def shared(self) -> Index:
         """The parameters that are a column of some block."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError, UsageError, option
 from hepstat_cli.likelihood.shapes.alike import together
+from hepstat_cli.likelihood.shapes.bends import MixtureBend
 from hepstat_cli.likelihood.shapes.gaps import open_bins, without_gaps
 from hepstat_cli.likelihood.shapes.nodes.base import Outline, ShapeArguments
 from hepstat_cli.likelihood.shapes.positivity import EdgePenalty
@@ -160,6 +161,8 @@ class CountTerm(BinnedShapeTerm):
     `at_centres`, the means need not add up to the yield ν. As in RooFit, −ln L has ν for their sum.
     """
 
+    has_bend = True
+
     def __init__(
         self,
         channel: ShapeChannel,
@@ -210,6 +213,8 @@ class CountTerm(BinnedShapeTerm):
             first -= by_yields
         if exact:
             parts.append((jacobian * second[:, None]) @ jacobian.mT + mixture.curvature(columns, first))
+            if total.bends is not None:
+                total.bends.append(MixtureBend(mixture, columns, jacobian, second))
         else:
             # The expected curvature, which unlike the observed one does not vanish in empty bins. At the edge
             # of positivity it has no bound, and would hold the fit there.

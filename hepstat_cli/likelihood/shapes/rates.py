@@ -11,10 +11,11 @@ from functools import wraps
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from hepstat_cli.likelihood.templates.interpolation import BlendedRates, PolynomialRates
-from hepstat_cli.likelihood.term import Derivatives, TermData
+from hepstat_cli.likelihood.term import Bend, Derivatives, TermData
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.dual import Dual, value_of
 from hepstat_cli.numerics.hessian import Block
@@ -105,6 +106,32 @@ class RateProducts:
         self.each = _Factors(down, up, (is_sextic > 0) & ((down != 1) | (up != 1)))
 
 
+class _PulledBend(Struct, frozen=True):
+    """A `Bend` in the `inner` parameters, whose slopes in the term's `columns` are `pull`.
+
+    The rate products count as straight, since constraints keep their nuisances out of narrow valleys.
+    """
+
+    bend: Bend
+    inner: Index
+    columns: Index
+    pull: Array
+
+    def force(self, step: Array) -> Array:
+        force = np.zeros(step.shape)
+        force[:, self.columns] = (self.bend.force(self._pulled(step))[:, None, self.inner] @ self.pull)[:, 0]
+        return force
+
+    def curvature(self, step: Array) -> Block:
+        inner = self.bend.curvature(self._pulled(step)).among_columns()
+        return Block(self.columns, self.pull.mT @ inner @ self.pull)
+
+    def _pulled(self, step: Array) -> Array:
+        inner = np.zeros((len(step), self.inner[-1] + 1))
+        inner[:, self.inner] = np.vecdot(self.pull, step[:, None, self.columns])
+        return inner
+
+
 class _Rated(Protocol):
     rate_products: RateProducts | None
     namespace: Any
@@ -129,7 +156,7 @@ def through_rate_products(add_derivatives: _AddDerivatives[_Term]) -> _AddDeriva
         own = {name: numbers[name] for name in rates.others} | extra
         inner.namespace = replace(term.namespace, numbers=own, derived=rates.derived)
         inner._columns = np.sort(list(own.values()))
-        found = Derivatives.zero(z := np.concatenate([x, factors], axis=1))
+        found = Derivatives.zero(z := np.concatenate([x, factors], axis=1), total.bends is not None)
         add_derivatives(inner, found, z, data, np.append(fixed, np.zeros(len(extra), dtype=bool)), exact)
 
         # ∂(inner parameter)/∂(the term's), among the free ones.
@@ -148,6 +175,8 @@ def through_rate_products(add_derivatives: _AddDerivatives[_Term]) -> _AddDeriva
         total.gradient[:, columns] += (found.gradient[:, None, block.columns] @ pull)[:, 0]
         total.hessian.blocks.append(Block(columns, hessian))
         total.at_wall |= found.at_wall
+        if total.bends is not None:
+            total.bends += [_PulledBend(each, block.columns, columns, pull) for each in found.bends or ()]
         for edge in found.edges:
             slopes = np.zeros((rows, size, edge.slopes.shape[2]))
             slopes[:, columns] = pull.mT @ edge.slopes[:, block.columns]
