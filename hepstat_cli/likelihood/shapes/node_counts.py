@@ -6,12 +6,15 @@ accurate. So unlike bins, they lose nothing of a narrow peak.
 
 import copy
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.shapes.binned import CountTerm
+from hepstat_cli.likelihood.shapes.conditional import ConditionalShape
 from hepstat_cli.likelihood.shapes.events import EventTerm
+from hepstat_cli.likelihood.shapes.nodes.base import ShapeNode
 from hepstat_cli.likelihood.shapes.term import Mixture, Scope
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 
@@ -24,13 +27,29 @@ class NodeCounts(CountTerm):
         filled = weights[0] > 0
         super().__init__((events.name, events.components, events.namespace), events.edges, weights[:, filled])
         self._nodes = {name: own[:, filled] for name, own in zip(events.padding, values, strict=True)}
+        # What the components remember their densities at these nodes by.
+        self._purpose = self._nodes_key()
         self._lengths = np.ones((1, 1))
         self._lengths = self.observed[0] / self.expected(x[None])[0]
 
     def mixture(self, scope: Scope) -> Mixture:
         pairs = [(each, each.arguments(scope)) for each in self.components]
-        shapes = [each.node.density_at(self._nodes, a) * self._lengths for each, a in pairs]
+        shapes = [
+            each.cached(a, self._purpose, partial(each.node.density_at, self._nodes)) * self._lengths
+            for each, a in pairs
+        ]
         return Mixture([each.height(scope, a) for each, a in pairs], shapes, len(scope.x))
+
+    def cost(self) -> int:
+        def numbers(node: ShapeNode) -> int:
+            # A conditional shape is normalised at each node, and never integrated for its groups of events.
+            return (
+                self.cells * (3 + node.inner.extra_nodes)
+                if isinstance(node, ConditionalShape)
+                else self.cells + node.extra_nodes
+            )
+
+        return sum(numbers(each.node) * (2 + len(each.formulas)) for each in self.components)
 
     def merged(self, points: Array, errors: Array, fixed: Mask, count: int) -> "NodeCounts":
         """With `count` nodes. Each stands for those at which an event would pull the parameters alike.
@@ -48,9 +67,13 @@ class NodeCounts(CountTerm):
         factors = np.array([weights[own].sum() for own in groups]) / weights[kept]
         other = copy.copy(self)
         other._nodes = {name: own[:, kept] for name, own in self._nodes.items()}
+        other._purpose = other._nodes_key()
         other._lengths, other.cells = self._lengths[:, kept] * factors, len(kept)
         other.observed = (self.observed[0][:, kept] * factors,)
         return other
+
+    def _nodes_key(self) -> bytes:
+        return b"".join(each.tobytes() for each in self._nodes.values())
 
 
 def at_nodes(likelihood: Likelihood, x: Array) -> Likelihood:
