@@ -74,12 +74,21 @@ class Covariance(Struct, dict=True, eq=False):
             return self
         removed, private = self.common[:, is_removed], self.private.copy()
         shared = np.flatnonzero(removed.any(axis=1))
-        root = -removed @ (removed[shared] / private[shared, :1]).T
+        root = -removed @ self._projection()[shared].T
         root[shared, np.arange(len(shared))] += private[shared, 0]
         private[shared] = 0
         return replace(
             self, common=np.hstack([self.common[:, self.signs > 0], root]), private=private, signs=1.0
         )
+
+    def _projection(self) -> Array:
+        """W, such that diag(private) − removed·Wᵀ is a root of the private less the removed variances."""
+        units = np.where(self.private[:, :1] > 0, self.private[:, :1], np.inf)
+        directions = self.common[:, np.asarray(self.signs) < 0] / units
+        # They are short of orthonormal where they reach into parameters that are held.
+        lengths, axes = np.linalg.eigh(directions.T @ directions)
+        weights: Array = directions @ (axes / (1 + np.sqrt(np.maximum(1 - lengths, 0)))) @ axes.T
+        return weights
 
     def column(self, index: int) -> Array:
         """V[:, index]."""
@@ -98,9 +107,7 @@ class Covariance(Struct, dict=True, eq=False):
         per_cell = rng.standard_normal((count, *self.private.shape))
         private: Array = (per_cell[:, self.cell] * self.private).sum(axis=2)
         if np.any(removed := self.signs < 0):
-            # Those directions are projected out of the private draws.
-            units = np.where(self.private[:, 0] > 0, self.private[:, 0], np.inf)
-            weights[:, removed] = -(private / units**2) @ self.common[:, removed]
+            weights[:, removed] = -per_cell[:, self.cell, 0] @ self._projection()
         common: Array = weights @ self.common.T
         return common + private
 

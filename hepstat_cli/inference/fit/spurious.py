@@ -12,12 +12,14 @@ from hepstat_cli.document.results.spurious import SpuriousChannel, SpuriousPoint
 from hepstat_cli.errors import InputError, NoResultError, UsageError, located, option
 from hepstat_cli.fitting.best_fit import best_fit
 from hepstat_cli.fitting.initialise import initialise
+from hepstat_cli.fitting.newton import PRECISE, minimise
 from hepstat_cli.inference.poi import with_bounds_for
 from hepstat_cli.inference.points import Scan
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.compile import compile_model, wholly_masked
 from hepstat_cli.likelihood.shapes.gaps import open_bins
 from hepstat_cli.likelihood.shapes.hidden import hidden_in, without_data
+from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.parallel.map import parallel_map
 from hepstat_cli.spec.parametric import (
     BinnedObservable,
@@ -30,6 +32,7 @@ from hepstat_cli.spec.parametric import (
 NUISANCE = "spurious_signal"
 # Edges stored in single precision agree to this fraction of a bin's width.
 _SAME_EDGE = 1e-4
+_FIRST_STEPS = 8
 
 
 def spurious_signal(
@@ -50,8 +53,10 @@ def spurious_signal(
         with located(f"channel {channel.name!r}" if len(spec.channels) > 1 else ""):
             counts, scale = _like_the_data(template, channel)
             alone = ParametricModel(spec.config, [replace(channel, data=counts, blinded={})])
-            job = Scan(alone, _for_bias(initialise(compile_model(alone))), points), channel
-            found = list(parallel_map(_fit_point, job, range(len(points)), "points"))
+            scan = Scan(alone, _for_bias(initialise(compile_model(alone))), points)
+            found = list(
+                parallel_map(_fit_point, (scan, channel, _starts(scan)), range(len(points)), "points")
+            )
         worst, size = max(found, key=lambda each: abs(each.ratio)), max(abs(each.signal) for each in found)
         name = NUISANCE if len(spec.channels) == 1 else f"{NUISANCE}_{channel.name}"
         carried = carried.with_spurious_signal(channel.name, size, name)
@@ -134,8 +139,20 @@ def _for_bias(model: Likelihood) -> Likelihood:
     return model.with_parameters(replace(parameters, fixed=held))
 
 
-def _fit_point(job: tuple[Scan, ParametricChannel], number: int) -> SpuriousPoint:
-    scan, channel = job
+def _starts(scan: Scan) -> Array:
+    """For each point, from a few steps that all take together."""
+    parameters = scan.model.parameters
+    held = parameters.holding(*scan.scanned.values())
+    starts = scan.at(parameters.start_with(parameters.free_poi(), 0.0), range(len(scan.points)))
+    model = scan.model.with_parameters(replace(parameters, fixed=held))
+    found = minimise(
+        model, model.observed, starts, held, precise=False, tolerance=PRECISE, steps=_FIRST_STEPS
+    )
+    return np.where(found.converged[:, None], found.x, starts)
+
+
+def _fit_point(job: tuple[Scan, ParametricChannel, Array], number: int) -> SpuriousPoint:
+    scan, channel, starts = job
     point = scan.points[number]
     with located(point.name):
         model = scan.likelihood(number)
@@ -146,7 +163,7 @@ def _fit_point(job: tuple[Scan, ParametricChannel], number: int) -> SpuriousPoin
         name = parameters.names[int(idle.argmax())]
         advice = f"{option('scan')} or {option('fix')} it"
         raise UsageError(f"{name!r} floats, but means nothing without a signal", advice)
-    fit = best_fit(model, model.observed, start)
+    fit = best_fit(model, model.observed, starts[number])
     if fit.inverse_hessian.degenerate[poi]:
         raise NoResultError(f"{point.name}: the signal cannot be told from the background")
     is_signal = [component.signal for component in channel.components]

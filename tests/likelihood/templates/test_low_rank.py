@@ -83,6 +83,7 @@ def test_the_covariance_is_the_inverse(fit):
     drawn = covariance.draw(3000, np.random.default_rng(3))
     stiffest = np.linalg.eigh(hessian.matrix()[0])[1][:, -12:]
     assert_allclose((drawn @ stiffest).var(axis=0), np.diag(stiffest.T @ inverse @ stiffest), rtol=0.12)
+    assert_allclose(drawn.var(axis=0), np.diag(inverse), rtol=0.12)
     variances, axes = np.linalg.eigh(inverse)
     plain = Covariance.from_root(axes * np.sqrt(np.abs(variances)), covariance.degenerate)
     for ours, theirs in zip(*(likelihood.predict(fit.x, each) for each in (covariance, plain)), strict=True):
