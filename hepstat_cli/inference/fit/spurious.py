@@ -10,9 +10,10 @@ from hepstat_cli import journal
 from hepstat_cli.document import Point
 from hepstat_cli.document.results.spurious import SpuriousChannel, SpuriousPoint, SpuriousResult
 from hepstat_cli.errors import InputError, NoResultError, UsageError, located, option
-from hepstat_cli.fitting.best_fit import best_fit
+from hepstat_cli.fitting.best_fit import best_fit, deepest
 from hepstat_cli.fitting.initialise import initialise
-from hepstat_cli.fitting.newton import PRECISE, minimise
+from hepstat_cli.fitting.minimum import Minimum
+from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.inference.poi import with_bounds_for
 from hepstat_cli.inference.points import Scan
 from hepstat_cli.likelihood import Likelihood
@@ -32,7 +33,6 @@ from hepstat_cli.spec.parametric import (
 NUISANCE = "spurious_signal"
 # Edges stored in single precision agree to this fraction of a bin's width.
 _SAME_EDGE = 1e-4
-_FIRST_STEPS = 8
 
 
 def spurious_signal(
@@ -55,7 +55,7 @@ def spurious_signal(
             alone = ParametricModel(spec.config, [replace(channel, data=counts, blinded={})])
             scan = Scan(alone, _for_bias(initialise(compile_model(alone))), points)
             found = list(
-                parallel_map(_fit_point, (scan, channel, _starts(scan)), range(len(points)), "points")
+                parallel_map(_fit_point, (scan, channel, _first_fits(scan)), range(len(points)), "points")
             )
         worst, size = max(found, key=lambda each: abs(each.ratio)), max(abs(each.signal) for each in found)
         name = NUISANCE if len(spec.channels) == 1 else f"{NUISANCE}_{channel.name}"
@@ -139,31 +139,36 @@ def _for_bias(model: Likelihood) -> Likelihood:
     return model.with_parameters(replace(parameters, fixed=held))
 
 
-def _starts(scan: Scan) -> Array:
-    """For each point, from a few steps that all take together."""
+def _first_fits(scan: Scan) -> Minima:
+    """Of all points in one batch, from no signal."""
     parameters = scan.model.parameters
     held = parameters.holding(*scan.scanned.values())
     starts = scan.at(parameters.start_with(parameters.free_poi(), 0.0), range(len(scan.points)))
     model = scan.model.with_parameters(replace(parameters, fixed=held))
-    found = minimise(
-        model, model.observed, starts, held, precise=False, tolerance=PRECISE, steps=_FIRST_STEPS
-    )
-    return np.where(found.converged[:, None], found.x, starts)
+    with located(scan.points[0].name):
+        first = scan.likelihood(0)
+    _require_no_idle(first, starts[0])
+    return minimise(model, model.observed, starts, held)
 
 
-def _fit_point(job: tuple[Scan, ParametricChannel, Array], number: int) -> SpuriousPoint:
-    scan, channel, starts = job
+def _require_no_idle(model: Likelihood, start: Array) -> None:
+    curvature = model.derivatives(start[None], model.observed, exact=False).hessian.scale()[0]
+    if (idle := ~model.parameters.fixed & ~model.idle(start) & (curvature == 0)).any():
+        name = model.parameters.names[int(idle.argmax())]
+        advice = f"{option('scan')} or {option('fix')} it"
+        raise UsageError(f"{name!r} floats, but means nothing without a signal", advice)
+
+
+def _fit_point(job: tuple[Scan, ParametricChannel, Minima], number: int) -> SpuriousPoint:
+    scan, channel, first = job
     point = scan.points[number]
     with located(point.name):
         model = scan.likelihood(number)
     parameters, poi = model.parameters, model.parameters.free_poi()
-    start = parameters.start_with(poi, 0.0)
-    curvature = model.derivatives(start[None], model.observed, exact=False).hessian.scale()[0]
-    if (idle := ~parameters.fixed & ~model.idle(start) & (curvature == 0)).any():
-        name = parameters.names[int(idle.argmax())]
-        advice = f"{option('scan')} or {option('fix')} it"
-        raise UsageError(f"{name!r} floats, but means nothing without a signal", advice)
-    fit = best_fit(model, model.observed, starts[number])
+    if first.converged[number]:
+        fit = deepest(Minimum(model, model.observed, parameters.fixed, first, "newton", number))
+    else:
+        fit = best_fit(model, model.observed, parameters.start_with(poi, 0.0))
     if fit.inverse_hessian.degenerate[poi]:
         raise NoResultError(f"{point.name}: the signal cannot be told from the background")
     is_signal = [component.signal for component in channel.components]
