@@ -55,6 +55,12 @@ class PrintedColumn(Struct, frozen=True):
             cells = max(cells, value + max(width_of(cell) - len(cell.value) for cell in numbers))
         return max(cells, width_of(self.heading))
 
+    def narrowest(self) -> float:
+        """Its width if a heading over numbers breaks between its words."""
+        if not self.is_numeric:
+            return self.width()
+        return max([replace(self, heading="").width(), *map(width_of, plain(self.heading).split())])
+
 
 class TablePart(Struct, frozen=True):
     """Some columns of a table. `rules` numbers the rows that have a line above them."""
@@ -102,8 +108,12 @@ def parts(table: Table, width: float) -> list[TablePart]:
     """Sets of columns of about equal number that fit `width` digits, each starting with the keys."""
     columns, keys = printed_columns(table), table.keys
     sizes = [each.width() + _GAP for each in columns]
+    least = [each.narrowest() + _GAP for each in columns]
+    # Headings wrap closely if that keeps the table whole, and else only where they are very long.
     for n, each in enumerate(columns if sum(sizes) > width else ()):
-        if each.is_numeric and sizes[n] > (room := max(replace(each, heading="").width() + _GAP, width / 3)):
+        spare = (width - sum(least)) / len(columns)
+        room = least[n] + spare if spare >= 0 else max(replace(each, heading="").width() + _GAP, width / 3)
+        if each.is_numeric and sizes[n] > room:
             columns[n], sizes[n] = replace(each, wrapped=room - _GAP), room
     texts = [n for n, each in enumerate(columns) if not each.is_numeric and sizes[n] > _NARROWEST_TEXT + _GAP]
     if texts and sum(sizes) > width:

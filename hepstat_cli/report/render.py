@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from hepstat_cli.document import Document
-from hepstat_cli.report.catalogue import picked, shown_tables
+from hepstat_cli.report.catalogue import picked, shown_tables, subjects
 from hepstat_cli.report.markup import latex, markdown, spreadsheet
 from hepstat_cli.report.table import Table
 from hepstat_cli.spec.presentation import Presentation
@@ -26,8 +26,10 @@ def render(
     if format == "hepdata":
         from hepstat_cli.report.hepdata.submission import submission
 
-        flat = [replace(each.flat, notes=each.notes) if each.flat else each for each in tables]
-        return submission(document, None if table else shown, flat, path)
+        # A paper has one submission, so that of a stored document holds all its results.
+        stored = [name for name in subjects(document) if name != "model" and shown == "model" and not table]
+        results: dict[str | None, list[Table]] = {name: shown_tables(document, name, look) for name in stored}
+        return submission(document, results or {None if table else shown: tables}, path)
     return render_tables(tables, format, terminal)
 
 

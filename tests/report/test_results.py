@@ -269,6 +269,16 @@ def test_other_packings_of_a_submission(made, tmp_path, name):
     assert hepdata_validator().validate(**{argument: str(tmp_path / name)})
 
 
+def test_the_submission_of_a_stored_document_has_all_its_results(hepstat):
+    fit = hepstat.save("fit.json", "fit", "-n", 70, "-b", "60+-5")
+    both = hepstat.save("both.json", "limit", fit)
+
+    def tables(*arguments):
+        return list(yaml.safe_load_all(hepstat.text(*arguments, "--format", "hepdata")))[1:]
+
+    assert tables("model", both) == tables("fit", fit) + tables("limit", fit)
+
+
 def test_hepdata_bands_are_errors_of_the_median(made):
     path = made("limit yields.csv")
     limit = json.loads(path.read_bytes())["limit"]

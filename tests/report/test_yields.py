@@ -139,3 +139,11 @@ def test_a_table_is_picked_from_any_result_of_the_document(hepstat):
     assert "JSON" in hepstat.refusal("fit", "--table", "yields", "-o", "a.json", stdin=fit, status=2)
     with pytest.raises(UsageError, match="no document"):
         run("fit", data=9, background=4, table="yields")
+
+
+def test_headings_wrap_before_a_table_is_split():
+    names = {f"region{n}": f"The control region of sample {n}" for n in range(4)}
+    document = run("model", run("fit", workspace(4)), name=names)
+    table = output("model", document, table="yields", format="latex").decode()
+    assert table.count(r"\begin{tabular}") == 1
+    assert all(name in table for name in names.values())

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 import yaml
+from msgspec.structs import replace
 
 from hepstat_cli import __version__
 from hepstat_cli.document import Document
@@ -30,15 +31,13 @@ _resolved: Callable[..., str] = yaml.resolver.Resolver().resolve
 _represented = yaml.representer.SafeRepresenter().represent_data
 
 
-def submission(document: Document, shown: str | None, tables: list[Table], path: str | None) -> bytes:
+def submission(document: Document, results: dict[str | None, list[Table]], path: str | None) -> bytes:
     """Packed as the suffix of `path` says: .zip, .tar, .tar.gz or .tgz. Otherwise the single YAML file.
 
-    Without a result that is `shown`, it holds the `tables` alone.
+    `results` has the printed tables of each result by its name, or under `None` those that stand alone.
     """
-    measured = list(measurement_tables(document, shown)) if shown else []
-    found = data_tables(document, shown, tables) if shown else map(from_table, tables)
-    others = (each for each in found if all(each.name != m.name for m in measured))
-    parts = [part for table in (*measured, *others) for part in table.split(_MOST_VALUES)]
+    tables = (table for name, printed in results.items() for table in _tables(document, name, printed))
+    parts = [part for table in tables for part in table.split(_MOST_VALUES)]
     warnings = "".join(f" Warning: {label(each.message)}" for each in document.warnings)
     asimov = " These are expected results, from an Asimov sample." * document.asimov
     head = {"comment": f"Made with hepstat {__version__}.{asimov}{warnings}"}
@@ -56,6 +55,15 @@ def submission(document: Document, shown: str | None, tables: list[Table], path:
     if suffix.endswith(".zip"):
         return _zip(files)
     return _tar(files) if suffix.endswith(".tar") else gzip.compress(_tar(files), mtime=0)
+
+
+def _tables(document: Document, result: str | None, printed: list[Table]) -> list[HepdataTable]:
+    flat = [replace(each.flat, notes=each.notes) if each.flat else each for each in printed]
+    if result is None:
+        return list(map(from_table, flat))
+    measured = list(measurement_tables(document, result))
+    found = data_tables(document, result, flat)
+    return measured + [each for each in found if all(each.name != m.name for m in measured)]
 
 
 def _names(tables: list[HepdataTable]) -> list[str]:
