@@ -188,9 +188,10 @@ def may_have_rivals(likelihood: Likelihood, x: Array, data: Data, held: Mask, ri
 def _curved(likelihood: Likelihood, held: Mask, rise: float) -> Index:
     """The free parameters along which a formula may have a second solution."""
     curved = likelihood.in_curved_formulas.copy()
-    for poi in likelihood.parameters.pois if rise else ():
-        # Whatever it acts through, so that its intervals and its posterior miss no second solution.
-        curved[poi] = not all(sample.is_linear_in(poi) for sample in likelihood.samples())
+    if rise:
+        # Whatever they act through, so that their intervals and posteriors miss no second solution.
+        pois = list(likelihood.parameters.pois)
+        curved[pois] = likelihood.not_linear[pois]
     return np.flatnonzero(curved & ~held)
 
 

@@ -14,6 +14,12 @@ _DAMPINGS = (RIDGE, FLAT, 1e-4, 1e-2, 0.1, 0.4, 1.5, 10.0, 1e3)
 _FLAT_DAMPINGS = 2
 # Below this predicted fall, a row without positive curvature is taken to be on a saddle.
 _LEVEL = 1e-3
+# Below this share of the slope, a curvature is too small to be the unit in which a parameter is held.
+_STRAIGHT = 1e-12
+# A bound presses a parameter whose own Newton step is so many times the way there.
+_PRESSED = 30
+# Slightly beyond, so that clipping lands exactly on the bound.
+_BEYOND = 1 + 1e-12
 # A guarded step is at most so many σ long, and goes this share of the way to a bound over so many σ away.
 _LONGEST, _TO_BOUND, _FAR_FROM_BOUND = 3.0, 0.7, 0.5
 
@@ -28,17 +34,27 @@ def newton_step(
     gradient, hessian = at.gradient, at.hessian
     if not wanted.any():
         return np.zeros(x.shape), np.full(len(x), np.inf), wanted
-    scale = hessian.scale()
-    if not scale.all():
+    scale, slope = hessian.scale(), np.abs(gradient) / (1 + np.abs(x))
+    if not (is_curved := scale > _STRAIGHT * slope).all():
         # Where −ln L is a straight line, or does not depend on a parameter at all.
-        scale = np.where(scale > 0, scale, (np.abs(gradient) + (gradient == 0)) / (1 + np.abs(x)))
+        scale = np.where(is_curved, scale, slope + (gradient == 0) / (1 + np.abs(x)))
     room = bounds[0] - x, bounds[1] - x
     still = held | ((room[0] >= 0) & (gradient > 0)) | ((room[1] <= 0) & (gradient < 0))
     right = np.where(still, 0.0, -gradient)
     ridge = _DAMPINGS[0] * scale if exact else np.maximum(1e-10 * scale - hessian.diagonal, 0)
     shift = np.where(still, STIFF * scale, ridge)
     step, positive = hessian.solve(right, shift)
-    at_minimum = np.ones(len(x), dtype=bool)
+    at_minimum, leap = np.ones(len(x), dtype=bool), None
+    if exact and not (positive | ~wanted).all():
+        # Along the yield of a peak without events, −ln L falls in a straight line. Any coupling then makes
+        # a saddle, which no damping in units of its own curvature cures. It goes to its bound instead.
+        way = np.where(gradient > 0, room[0], room[1])
+        is_pressed = (np.abs(gradient) > _PRESSED * scale * np.abs(way)) & ~still
+        is_pressed &= (wanted & ~positive)[:, None]
+        if len(rows := np.flatnonzero(is_pressed.any(axis=1))):
+            leap, still = np.where(is_pressed, way * _BEYOND, 0), still | is_pressed
+            right[is_pressed], shift[is_pressed] = 0, STIFF * scale[is_pressed]
+            step[rows], positive[rows] = hessian.take(rows).solve(right[rows], shift[rows])
     for level, damping in enumerate(_DAMPINGS[1:], 1):
         if not len(rows := np.flatnonzero(wanted & ~positive)):
             break
@@ -56,6 +72,8 @@ def newton_step(
         else:
             step[row] = downhill if downhill @ gradient[row] <= 0 else -downhill
     stop_at_bounds(hessian, step, right, (shift, scale), room, wanted & at_minimum & positive, still)
+    if leap is not None:
+        return step + leap, fall - np.vecdot(gradient, leap), at_minimum & ~leap.any(axis=1)
     return step, fall, at_minimum
 
 
@@ -94,8 +112,7 @@ def stop_at_bounds(
         if not len(rows := np.flatnonzero(crossing.any(axis=1) & wanted)):
             return
         pinned = pinned | crossing
-        # Slightly beyond, so that clipping lands exactly on the bound.
-        target = np.minimum(np.maximum(step[rows], below[rows]), above[rows]) * (1 + 1e-12)
+        target = np.minimum(np.maximum(step[rows], below[rows]), above[rows]) * _BEYOND
         target[still[rows]] = 0
         stiffness = np.where(pinned[rows], STIFF * scale[rows], shift[rows])
         force = np.where(pinned[rows], stiffness * target, right[rows])

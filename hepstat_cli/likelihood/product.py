@@ -207,6 +207,14 @@ class Likelihood:
             curved[[index for index in sample.powers if not sample.is_linear_in(index)]] = True
         return curved
 
+    @cached_property
+    def not_linear(self) -> Mask:
+        """The parameters in which the yields of some sample are not a + b·x, whatever they act through."""
+        found = np.zeros(len(self.parameters), dtype=bool)
+        for sample in self.samples():
+            found[[index for index in sample.parameters.tolist() if not sample.is_linear_in(index)]] = True
+        return found
+
     @property
     def data_points(self) -> int:
         """How many bins, points and events were observed."""

@@ -28,7 +28,9 @@ class SampleStructure(Struct, frozen=True):
 
     def powers_of(self, index: int) -> Powers:
         """How its yields depend on one parameter."""
-        return self.powers.get(index, None if index in self.parameters else CONSTANT)
+        if index in self.powers:
+            return self.powers[index]
+        return None if index in self.parameters else CONSTANT
 
     def vanishes_with(self, index: int) -> bool:
         """Whether the sample has no events when that parameter is zero."""

@@ -204,6 +204,8 @@ class Hessian(Struct, dict=True, eq=False):
     def _add(self, matrix: Array, at: Index, part: Array) -> None:
         if len(self.blocks) == 1:
             matrix += part
+        elif len(matrix) > len(at):
+            matrix[:, at[:, None], at] += part
         else:
             flat = (at[:, None] * matrix.shape[1] + at).ravel()
             for row, addition in zip(matrix, part, strict=True):
