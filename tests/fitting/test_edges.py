@@ -234,3 +234,40 @@ def test_a_square_root_threshold_is_fitted_to_events():
         return len(values) * np.log(10 + 4 / 3 * (10 - t) ** 1.5) - logs
 
     assert nll(best_fit(model, model.observed).x[1]) < min(map(nll, np.linspace(1, 9, 4000))) + 0.01
+
+
+def far_from_the_peak(shape, settings=()):
+    """Four events where the peak has next to no density, and a systematic on both yields."""
+    components = [
+        Component("signal", shape, "0.5 * s * lnN(lumi, 1.1)", True),
+        Component("b", Shape("flat"), "3 * lnN(lumi, 1.1)"),
+    ]
+    settings = [
+        Settings("lumi", constraint="gaussian", auxdata=[0.0], sigmas=[1.0]),
+        Settings("s", inits=[10.0], bounds=[(0.0, 20.0)]),
+        *settings,
+    ]
+    return model_of(components, np.array([7.0, 8.0, 9.0, 9.5]), settings=settings)
+
+
+@pytest.mark.parametrize("sigma", ["0.3", "0.5", "0.6"])
+def test_a_yield_along_which_the_likelihood_is_straight_ends_on_its_bound(sigma):
+    likelihood = far_from_the_peak(Shape("gauss", {"mean": "2", "sigma": sigma}))
+    fit, names = best_fit(likelihood, likelihood.observed), list(likelihood.parameters.names)
+    lumi = optimize.brentq(lambda t: (3 * 1.1**t - 4) * math.log(1.1) + t, -1, 1)
+    assert fit.x[[names.index("s"), names.index("lumi")]] == pytest.approx([0, lumi], abs=1e-6)
+    assert fit.at_bound[names.index("s")]
+    assert not fit.covariance.degenerate.any()
+
+
+def test_a_fit_settles_where_the_tail_of_a_crystal_ball_would_change_sides():
+    shape = Shape("crystal_ball", {"mean": "5", "sigma": "0.3", "alpha": "alpha", "n": "2"})
+    alpha = Settings("alpha", [1.0], [(-1.0, 3.0)], constraint="gaussian", auxdata=[-0.5], sigmas=[0.1])
+    events = np.array([0.5, 1.5, 2.5, 3.5, 4.5, 5.0])
+    likelihood = model_of([Component("signal", shape, "s", True)], events, settings=[alpha])
+    start = np.where(np.array(likelihood.parameters.names) == "alpha", 1.0, 3.0)
+    found = minimise(likelihood, likelihood.observed, start[None], likelihood.parameters.fixed)
+    assert found.converged[0]
+    assert dict(zip(likelihood.parameters.names, found.x[0], strict=True)) == pytest.approx(
+        {"s": 6, "alpha": 0}, abs=1e-3
+    )

@@ -105,6 +105,8 @@ class ShapeNode(ABC):
     constants: tuple[str, ...] = ()
     # Arguments at which the density ends, with their observable. The likelihood of events has cusps in them.
     endpoints: Mapping[str, str] = {}
+    # Arguments with whose sign the density jumps.
+    jumps: tuple[str, ...] = ()
     # Arguments whose whole range is searched for minima, and those of a resolution, for which it never is.
     frequencies: tuple[str, ...] = ()
     blurs: tuple[str, ...] = ()

@@ -67,6 +67,7 @@ class Branch(ShapeNode):
         self.constants = tuple(self._gathered(lambda part: dict.fromkeys(part.constants)))
         self.frequencies = tuple(self._gathered(lambda part: dict.fromkeys(part.frequencies)))
         self.blurs = tuple(self._gathered(lambda part: dict.fromkeys(part.blurs)))
+        self.jumps = tuple(self._gathered(lambda part: dict.fromkeys(part.jumps)))
         self.gridded = tuple(self._gathered(lambda part: dict.fromkeys(part.gridded)))
         self.above = self._gathered(lambda part: part.above)
         self.endpoints = self._gathered(lambda part: part.endpoints)

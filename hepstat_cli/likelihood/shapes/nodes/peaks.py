@@ -118,6 +118,7 @@ class CrystalBall(PeakLeaf):
 
     roles = ("mean", "sigma", "alpha", "n")
     above = dict.fromkeys(("sigma", "n"), 0.0)
+    jumps = ("alpha",)
     variants = ({"alpha": 0.7}, {"alpha": -0.7}, {"alpha": -1.5})
 
     def density(self, x: Array, a: ShapeArguments) -> Any:
