@@ -68,6 +68,8 @@ def deepest(first: Minimum) -> Minimum:
         rivals = race(likelihood, data, starts, held, goal=best.nll - DEEPER)
         if rivals.nll.min() < best.nll - DEEPER:
             refined = minimise(likelihood, data, rivals.x[[rivals.nll.argmin()]], held)
+            if _is_spike(likelihood, refined.x, held) and not _is_spike(likelihood, best.x[None], held):
+                return
             if not refined.converged[0]:
                 raise NoResultError(
                     "the likelihood falls below its minimum elsewhere, and no fit converges there"
@@ -82,6 +84,14 @@ def deepest(first: Minimum) -> Minimum:
             "deeper-minimum", f"the likelihood has several minima along {name}; the deepest found is used"
         )
     return search.best
+
+
+def _is_spike(likelihood: Likelihood, x: Array, held: Mask) -> bool:
+    if all(term.family != "shapes" for term in likelihood.terms):
+        return False
+    from hepstat_cli.fitting.minima.peaks import are_spikes
+
+    return bool(are_spikes(likelihood, x, held)[0])
 
 
 def other_minima(minimum: Minimum, within: float, peaks: bool = True) -> Minima:

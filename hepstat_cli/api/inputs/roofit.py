@@ -8,9 +8,11 @@ from hepstat_cli.api.inputs import options as reading
 from hepstat_cli.api.inputs.options import ReadingOptions, allow_only
 from hepstat_cli.api.options.access import given, parsed_by_name, texts
 from hepstat_cli.errors import InputError, UsageError, in_option, listed, option
+from hepstat_cli.likelihood.shapes.hidden import remaining
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.readers.files import InputFile, exists, open_input, split_object
 from hepstat_cli.readers.roofit.choice import Wishes
+from hepstat_cli.readers.roofit.datasets import rows_of
 from hepstat_cli.readers.roofit.fit_ranges import FitRange
 from hepstat_cli.readers.roofit.graph import RooDataset, RooFitWorkspace
 from hepstat_cli.readers.roofit.model import read_model, read_with_events
@@ -52,6 +54,7 @@ def read_stored_events(file: InputFile, options: ReadingOptions) -> tuple[ModelS
             "sWeights need an extended fit to unweighted events, with constraints only on single parameters"
         )
         raise InputError(cause, place=workspace.place)
+    rows = [rows_of(own, remaining(each.data, each.masked)) for own, each in zip(rows, channels, strict=True)]
     return spec, {name: np.concatenate([each.columns[name] for each in rows]) for name in rows[0].columns}
 
 

@@ -10,6 +10,7 @@ from hepstat_cli.fitting.minima.peak_scan import BINNING_SLACK, CANDIDATES, bett
 from hepstat_cli.fitting.minima.quick_fits import race
 from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.likelihood import Data, Likelihood
+from hepstat_cli.likelihood.shapes.binned import CountTerm
 from hepstat_cli.likelihood.shapes.controls import Controls
 from hepstat_cli.likelihood.shapes.events import EventTerm
 from hepstat_cli.numerics.arrays import Array, Index, Mask
@@ -17,6 +18,8 @@ from hepstat_cli.numerics.arrays import Array, Index, Mask
 # Two quick fits have reached the same minimum if −ln L agrees to this.
 _SAME = 1e-3
 _STEPS = 10
+# In bins, the centres sample the area of a Gaussian of this width to 1.4%.
+_SPIKE = 0.5
 _NEAR_EVENTS = 12
 
 
@@ -47,7 +50,27 @@ def moved_peaks(likelihood: Likelihood, x: Array, data: Data, held: Mask, rise: 
             kept.append(row)
     # In bins, the fit from `x` itself can leave for another minimum.
     has_left = found.nll[0] < binned.nll(x[None], binned.observed)[0] - BINNING_SLACK
-    return found.x[kept if has_left else kept[1:]]
+    rivals = found.x[kept if has_left else kept[1:]]
+    return rivals[~are_spikes(likelihood, rivals, held)]
+
+
+def are_spikes(likelihood: Likelihood, x: Array, held: Mask) -> Mask:
+    """The points (n, P) with a peak so narrow that it sits on one event, or on the centre of one bin.
+
+    The likelihood has no bound there. Our own bounds keep a width away from that, but a file's need not.
+    """
+    found = np.zeros(len(x), dtype=bool)
+    for each in Controls.of(likelihood) if len(x) else ():
+        for peak in each.movable_peaks(held):
+            term, (place, width) = each.term, each.place_and_width(peak, x)
+            if not any(each.is_free(role, held) for role in peak.widths):
+                continue
+            if isinstance(term, EventTerm):
+                found |= width < _SPIKE * term.finest[peak.observable]
+            elif isinstance(term, CountTerm) and term.at_centres:
+                edges = term.edges[peak.observable]
+                found |= width < _SPIKE * np.diff(edges)[np.searchsorted(edges[1:-1], place)]
+    return found
 
 
 def moved_peaks_in_toys(likelihood: Likelihood, x: Array, data: Data, held: Mask) -> tuple[Index, Array]:

@@ -51,7 +51,8 @@ def chosen_config(workspace: RooFitWorkspace, wanted: str | None) -> RooModelCon
             known_globals = [name for each in workspace.configs.values() for name in each.global_observables]
             return RooModelConfig("", wanted, global_observables=tuple(known_globals))
     if not configs:
-        names = [each.name for each in _main_pdfs(workspace)]
+        if not (names := [each.name for each in _main_pdfs(workspace)]):
+            raise InputError("the workspace holds no pdf", place=workspace.place)
         return RooModelConfig("", _only(workspace, names, "pdfs that no other uses", "pdf"))
     # Those of the two hypotheses of a test differ only in their snapshots. HS3's analyses differ in more.
     if (
