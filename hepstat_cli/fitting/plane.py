@@ -179,9 +179,11 @@ def _fit(origin: _Origin, starts: Array) -> Minima:
     """Every fit converges, or has an infinite `nll` since the data are impossible."""
     (best, indices), fits = origin, _refit(origin, starts)
     held = best.likelihood.parameters.holding(*indices)
-    for row in np.flatnonzero(~fits.converged | (best.minimizer != "newton")).tolist():
-        # The start may be at fault, if it lies between two minima or next to impossible data.
-        start = starts[row] if fits.converged[row] else np.where(held, starts[row], best.x)
+    # The start may be at fault, if it lies between two minima or next to impossible data.
+    starts = np.where(fits.converged[:, None] | held, starts, best.x)
+    fits.replace(rows := np.flatnonzero(~fits.converged), _refit(origin, starts[rows]))
+    is_open = np.isfinite(fits.nll) & (~fits.converged | (best.minimizer != "newton"))
+    for row, start in zip(np.flatnonzero(is_open).tolist(), starts[is_open], strict=True):
         try:
             _put(fits, row, local_fit(best.likelihood, best.data, start, held, best.minimizer))
         except ImpossibleDataError:

@@ -6,10 +6,11 @@ cells are cut in four, again and again. Elsewhere the finer grid is filled in by
 """
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
-from hepstat_cli.numerics.arrays import Array, Mask
+from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.contours import Surface
 
 # In σ: by how much the interpolation may be off in a cell that a contour crosses.
@@ -18,33 +19,50 @@ _TOLERANCE = 0.01
 _ENOUGH_CELLS, _MOST_POINTS = 400, 2_000_000
 # Impossible data count as this many times the highest level.
 _CEILING = 10
+Line = list[tuple[float, float]]
 
 
 @np.errstate(invalid="ignore")
-def refined_roots(
+def refined_contours(
     axes: list[Array], rises: Array, rises_at: Callable[[Array], Array], thresholds: Sequence[float]
-) -> Surface:
-    """The root of −2Δln L, from its values and two slopes (·, ·, 3) on the `axes`.
+) -> list[list[Line]]:
+    """The lines at each of the `thresholds`, from −2Δln L and its two slopes (·, ·, 3) on the `axes`.
 
-    `rises_at` gives those (m, 3) at any points (m, 2). The surface is accurate near the `thresholds`.
+    `rises_at` gives those (m, 3) at any points (m, 2).
     """
     levels = np.sqrt(thresholds)
     ceiling = _CEILING * levels.max()
     roots = np.minimum(np.sqrt(rises[..., 0]), ceiling)
+    # For each of the finest cells, how many of them across the uncut cell is that it lies in.
+    widths = np.ones(np.subtract(roots.shape, 1), dtype=np.intp)
     while 1 < min(roots.shape) <= _ENOUGH_CELLS and 4 * roots.size <= _MOST_POINTS:
         if not (cut := _unresolved(axes, rises, levels)).any():
             break
         axes, straight = [_halved(axis) for axis in axes], _halved(_halved(roots).T).T
         coarse, rises, roots = rises, np.full((*straight.shape, 3), np.nan), straight.copy()
-        rises[::2, ::2] = coarse
+        rises[::2, ::2], widths = coarse, 2 * widths
         while (wanted := _points_of(cut) & np.isnan(rises[..., 0])).any():
+            widths[cut] = 1
             i, j = np.nonzero(wanted)
             rises[wanted] = rises_at(np.column_stack([axes[0][i], axes[1][j]]))
             roots[wanted] = np.minimum(np.sqrt(rises[wanted, 0]), ceiling)
             # A valley goes on into the next cell, whose own corners gave no sign of it.
             cells, errors = _in_cells(roots), _in_cells(np.abs(roots - straight))
             cut = _spans(cells.min(axis=0), cells.max(axis=0), levels) & (errors.max(axis=0) > _TOLERANCE)
-    return Surface(axes[0], axes[1], roots)
+        widths = widths.repeat(2, axis=0).repeat(2, axis=1)
+    surface = Surface(axes[0], axes[1], roots)
+    return [[_thinned(line, axes, widths) for line in surface.lines(level)] for level in levels.tolist()]
+
+
+def _thinned(line: Line, axes: list[Array], widths: Index) -> Line:
+    """Without its points inside uncut cells, which add nothing."""
+    pairs = zip(np.transpose(line), axes, strict=True)
+    places = np.array([np.interp(values, axis, np.arange(len(axis))) for values, axis in pairs])
+    i, j = np.minimum(places.astype(np.intp), np.subtract(widths.shape, 1)[:, None])
+    steps = places / widths[i, j]
+    is_kept = (np.abs(steps - steps.round()) < 1e-6).any(axis=0)
+    is_kept[[0, -1]] = True
+    return list(compress(line, is_kept))
 
 
 def _unresolved(axes: list[Array], rises: Array, levels: Array) -> Mask:

@@ -7,8 +7,9 @@ from scipy import optimize, special
 from support.twin import compiled, modifier, sample, signal, workspace
 
 from hepstat_cli import journal
+from hepstat_cli.errors import UsageError
 from hepstat_cli.inference.fit.profile import profile_model
-from hepstat_cli.numerics.refinement import refined_roots
+from hepstat_cli.numerics.refinement import refined_contours
 
 LEVEL = 6.18
 AXES = [np.linspace(-3, 3, 31), np.linspace(-3, 3, 31)]
@@ -25,7 +26,7 @@ def contour(rise):
         return np.column_stack([rise(x, y), *slopes])
 
     grid = sloped(np.reshape(np.meshgrid(*AXES, indexing="ij"), (2, -1)).T).reshape(31, 31, 3)
-    lines = refined_roots(AXES, grid, sloped, [LEVEL]).lines(LEVEL**0.5)
+    (lines,) = refined_contours(AXES, grid, sloped, [LEVEL])
     return [np.array(line).T for line in lines], sum(asked[1:])
 
 
@@ -71,6 +72,29 @@ def test_a_coupling_that_enters_squared_has_two_islands(counts):
         c, mu = np.concatenate(each.lines).T
         rises = 2 * (special.kl_div(1400, 1000 + 400 * c * c) + special.kl_div(360, 400 * mu))
         assert np.sqrt(rises) == approx(each.twice_delta_nll**0.5, abs=0.015)
+
+
+def test_a_contour_next_to_impossible_data():
+    likelihood = compiled(
+        workspace({"a": ([1], signal([2])), "b": ([9], sample("b", [9], modifier("k", "normfactor")))})
+    )
+    with journal.keeping():
+        found = profile_model(
+            likelihood, ["mu", "k"], [np.linspace(0, 4, 21).tolist(), 21], method="asymptotic"
+        )
+    assert found.twice_delta_nll[0] == [None] * 21
+    for each in found.contours:
+        mu, k = np.concatenate(each.lines).T
+        rises = 2 * (special.kl_div(1, 2 * mu) + special.kl_div(9, 9 * k))
+        assert np.sqrt(rises) == approx(each.twice_delta_nll**0.5, abs=0.03)
+
+
+def test_a_grid_of_one_value_has_no_contours():
+    likelihood = compiled(
+        workspace({"a": ([90], signal([90])), "b": ([90], sample("b", [90], modifier("k", "normfactor")))})
+    )
+    with pytest.raises(UsageError, match="two values"):
+        profile_model(likelihood, ["mu", "k"], [[1.0], 5])
 
 
 @pytest.mark.parametrize("seed", range(3))

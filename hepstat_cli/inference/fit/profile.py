@@ -161,14 +161,16 @@ def _surface(
 ) -> tuple[Array, list[Contour]]:
     """−2Δln L on the grid, and its contours."""
     from hepstat_cli.fitting.plane import Plane
-    from hepstat_cli.numerics.refinement import refined_roots
+    from hepstat_cli.numerics.refinement import refined_contours
 
+    if min(map(len, axes)) < 2:
+        raise UsageError("contours need at least two values of each parameter", place=option("grid"))
     best, thresholds = profilers[0].best, [chi2_threshold(cl, 2) for cl in levels]
     grid, others = [np.array(axis) for axis in axes], profilers[0].minima_within(_MARGIN**2 * max(thresholds))
     plane = Plane((best, [each.index for each in profilers]), grid, thresholds, bool(others))
-    roots = refined_roots(grid, rises := plane.rises(), plane.rises_at, thresholds)
+    lines = refined_contours(grid, rises := plane.rises(), plane.rises_at, thresholds)
     search.offer(plane.lowest, float(best.likelihood.nll(plane.lowest[None], best.data)[0]))
     return rises[..., 0], [
-        Contour(cl=cl, twice_delta_nll=threshold, lines=roots.lines(math.sqrt(threshold)))
-        for cl, threshold in zip(levels, thresholds, strict=True)
+        Contour(cl=cl, twice_delta_nll=threshold, lines=own)
+        for cl, threshold, own in zip(levels, thresholds, lines, strict=True)
     ]
