@@ -80,6 +80,30 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in pages if f"(docs/{page.name})" not in table] == []
 
 
+PEAK = "--signal-shape gauss --background-shape exp"
+WEIGHTED = f"dimuon.csv --observable mass --window 2.8:3.4 --weight 1+eta^2 {PEAK} --fix signal_mean=3.1"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("model hists.root --to hs3", "not one of pyhf"),
+        *((f"{command} {WEIGHTED}", "weighted events") for command in ("profile", "limit", "significance")),
+        (f"fit dimuon.csv {PEAK} " + " ".join(f"--observable x{n}=mass" for n in range(5)), "limit of 4"),
+        ("profile datacard.txt --poi r --poi lumi --poi jets", "one parameter, or two"),
+        (
+            f"belt dimuon.csv --observable mass --window 2.8:3.4 {PEAK} --poi signal_yield,signal_mean",
+            "--bins",
+        ),
+    ],
+)
+def test_the_limits_in_the_readme_are_refused_in_one_line(command, cause, hepstat):
+    shutil.copytree(ROOT / "examples/data", hepstat.folder, dirs_exist_ok=True)
+    done = hepstat.run(*command.split())
+    assert (done.returncode != 0, done.stdout, done.stderr.count("\n")) == (True, "", 1)
+    assert cause in done.stderr
+
+
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_make_builds_every_example_and_redoes_only_what_changed(shell, tmp_path, monkeypatch):
     examples = tmp_path / "examples"

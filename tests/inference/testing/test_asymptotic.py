@@ -126,6 +126,12 @@ def test_a_files_bound_cuts_neither_limit_nor_significance():
     assert significance(bounded, method="asymptotic").z == approx(math.sqrt(2 * (150 * math.log(1.5) - 50)))
 
 
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_a_limit_needs_no_range_whatever_the_size_of_the_signal(scale):
+    scaled = [scale * each for each in limits(counting(150, 2 * scale, 100))]
+    assert scaled == approx(limits(counting(150, 2, 100)), rel=1e-4)
+
+
 def test_a_signal_that_a_free_background_absorbs_has_no_limit():
     twin_of_signal = sample("b", [10, 20], modifier("k", "normfactor"))
     spec = workspace(
