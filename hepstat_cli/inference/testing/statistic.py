@@ -1,9 +1,11 @@
 """The profile likelihood ratio of a batch of toys."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
@@ -36,8 +38,18 @@ class ProfileRatio(Struct, frozen=True):
     side: Side
     poi: int
     rivals: Array = np.zeros((0, 0))
+    # Batches of counts, each as one table, with their ratios.
+    known: tuple[tuple[Array, Array], ...] = ()
+
+    def knowing(self, likelihood: Likelihood, batches: Sequence[Data]) -> "ProfileRatio":
+        """With these batches of counts fitted together, since a few rows take as long as many."""
+        ratios = np.split(self(likelihood, Data.stacked(batches)), np.cumsum([len(each) for each in batches]))
+        return replace(self, known=tuple(zip((each.flat() for each in batches), ratios, strict=False)))
 
     def __call__(self, likelihood: Likelihood, data: Data) -> Array:
+        for table, ratios in self.known:
+            if len(table) == len(data) and np.array_equal(table, data.flat()):
+                return ratios
         parameters, poi = likelihood.parameters, self.poi
         tolerance = QUICK * max(likelihood.shared_parameters / _FEW_PARAMETERS, 1)
         likelihood, data = likelihood.prepared(np.atleast_2d(self.point), data)
@@ -84,7 +96,13 @@ class ProfileRatio(Struct, frozen=True):
         return float(self._of_data(likelihood, likelihood.observed)[0])
 
     def rounded(self, likelihood: Likelihood, varied: Mask) -> Array | None:
-        """If some counts that toys vary are not whole, the statistics of whole counts that average to them.
+        """The statistics of the `roundings`, if there are any."""
+        data = self.roundings(likelihood, varied)
+        return None if data is None else self._of_data(likelihood, data)
+
+    @staticmethod
+    def roundings(likelihood: Likelihood, varied: Mask) -> Data | None:
+        """If some counts that toys vary are not whole, whole counts that average to them.
 
         Toys are whole, so against them 2.9 events would count as 2 in a limit, and 5.1 as 6 in a
         significance. The mean tail of these roundings runs smoothly from one whole count to the next.
@@ -100,7 +118,7 @@ class ProfileRatio(Struct, frozen=True):
         rows = likelihood.observed.flat().repeat(_ROUNDINGS, axis=0)
         rows[:, : len(varied)] += np.diff(np.floor(np.cumsum(fractions) + offsets), prepend=0) - fractions
         bins, aux = (part.copy() for part in np.hsplit(rows, [counts.observed.size]))
-        return self._of_data(likelihood, counts.data(bins, aux))
+        return counts.data(bins, aux)
 
     def tail(
         self, likelihood: Likelihood, distribution: Distribution, observed: float, varied: Mask

@@ -100,17 +100,17 @@ class ClsTests:
     def test(self, value: float, toys: int, target: int) -> Array:
         """Replicas (R, targets) of the p-values at `value`. Screened toys serve this `target` best."""
         source, shifts = self._source(value)
-        statistic, has_data = (
-            ProfileRatio(self._profiler.at(value).x, "below", self._poi),
-            self._likelihood.has_data,
-        )
-        observed = self._observed(statistic, value) if has_data else None
-        runs = [partial(self._run, source, statistic, observed, shifts, target)]
+        sources, has_data = [source], self._likelihood.has_data
         # Many systematics that together are wider than one event leave the bands no ties to keep.
         is_blurred = self.screens is not None and self._blur > self._step
         if self.tied and (target < has_data or not is_blurred):
-            tied_source = self.tied.at(self._likelihood, source.points)
-            runs.append(partial(self._run, tied_source, statistic, observed, 1, target))
+            sources.append(self.tied.at(self._likelihood, source.points))
+        statistic = self._statistic(value, sources)
+        observed = self._observed(statistic, value) if has_data else None
+        runs = [
+            partial(self._run, each, statistic, observed, own, target)
+            for each, own in zip(sources, (shifts, 1), strict=False)
+        ]
         test, *others = self._share_toys(runs, toys, target)
         for tied in others:
             leading = tied if (tied.cls.observed or 0) > (test.cls.observed or 1) else test
@@ -133,6 +133,16 @@ class ClsTests:
         points = [shifted(likelihood, point, shifts) for point in (self._background, signal)]
         every = np.concatenate([*points, self._deficits_at(value)])
         return toys_at(every, self._poi, self._plan, likelihood.observed), len(shifts)
+
+    def _statistic(self, value: float, sources: Sequence[ModelToys]) -> ProfileRatio:
+        """With any sums over the `sources` fitted in one batch, along with the observed data."""
+        likelihood, statistic = self._likelihood, ProfileRatio(self._profiler.at(value).x, "below", self._poi)
+        if not (sums := [found[0] for each in sources if (found := self.ensemble.listing(each))]):
+            return statistic
+        rounded = (
+            statistic.roundings(likelihood, varied_counts(likelihood, each, self._plan)) for each in sources
+        )
+        return statistic.knowing(likelihood, [likelihood.observed, *sums, *filter(None, rounded)])
 
     def _observed(self, statistic: ProfileRatio, value: float) -> float:
         likelihood, profiler = self._likelihood, self._profiler
