@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -40,6 +41,8 @@ class Journal:
         self.inputs: dict[str, Callable[[], str]] = {}
         # The name and digest of each file behind the documents that were read.
         self.earlier_inputs: list[tuple[str, str]] = []
+        # Called once, with the document whose model has been read, before any work on it.
+        self.on_model: Callable[[Any], None] | None = None
         self.seed: int | None = None
         self.on_remark = on_remark
 

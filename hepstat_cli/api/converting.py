@@ -5,13 +5,12 @@ from typing import Annotated, Any, TypedDict
 
 from msgspec.structs import replace
 
-from hepstat_cli.api.options.access import parsed_by_name
+from hepstat_cli.api.options.access import given, parsed_by_name
 from hepstat_cli.api.options.declare import Option, Texts, section
 from hepstat_cli.document import Document, Results
 from hepstat_cli.document.results import result_type
 from hepstat_cli.errors import located
 from hepstat_cli.spec.grid import SignalGrid
-from hepstat_cli.syntax.formula import parse_named_formula
 
 
 @section("Output")
@@ -23,10 +22,12 @@ def conversion(
     options: Mapping[str, Any], name: str, model: Document | None
 ) -> Callable[[Document], Document]:
     """What adds the formulas to the result `name`. Names that the `model` lacks are refused at once."""
-    if not (formulas := parsed_by_name(options, "derive", parse_named_formula)):
+    if not given(options, "derive"):
         return lambda document: document
     from hepstat_cli.inference.testing.converted import converted_belt, converted_limit, require_known
+    from hepstat_cli.syntax.formula import parse_named_formula
 
+    formulas = parsed_by_name(options, "derive", parse_named_formula)
     if model and not (options["scan"] or model.points or isinstance(model.spec, SignalGrid)):
         names = dict.fromkeys(model.spec.config.pois)
         for own, formula in formulas.items():

@@ -27,10 +27,12 @@ PlotKind = Literal[
     "correlation-scan", "slices", "agreement", "spurious", "intervals", "errors", "efficiency",
 ]  # fmt: skip
 _STACKS = ("postfit", "prefit", "summary", "prefit-summary")
+_OF_ROWS = ("pulls", "correlation", "ranking", "agreement", "forest", "ellipses", "variations")
 ALONG_AXES = ("brazil", "exclusion", "p0", "p0-map", "best-fit", "intervals", "errors")
 # The options that only some kinds take.
 KINDS_OF = {
-    ("only", "top"): ("pulls", "correlation", "ranking", "agreement", "forest", "ellipses", "variations"),
+    ("only",): (*_OF_ROWS, "cls", "limits", "brazil", "posterior", "intervals"),
+    ("top",): _OF_ROWS,
     ("channel",): (*_STACKS, "ranking", "variations", "efficiency"),
     ("sample",): ("variations",),
     ("panel",): (*_STACKS, "bump", "slices"),
@@ -55,7 +57,7 @@ class ChoiceOptions(TypedDict, total=False):
     ]
     channel: Annotated[Texts, Option("Draw only these channels.", "GLOB")]
     sample: Annotated[Texts, Option("Draw the variations of these samples.", "GLOB")]
-    only: Annotated[Texts, Option("Draw only these parameters or sources.", "GLOB")]
+    only: Annotated[Texts, Option("Draw only these parameters, sources or quantities.", "GLOB")]
     top: Annotated[int | None, Option("Draw so many of them.", check=declare.between(1, 160))]
     mark: Annotated[Texts, Option("Mark a prediction, with any errors.", "[TEXT=]X[,Y]")]
 

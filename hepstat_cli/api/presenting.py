@@ -59,8 +59,10 @@ def asked_presentation(options: PresentationOptions, documents: list[Document]) 
 
 def _names_in(document: Document) -> dict[str, list[str]]:
     """In its results, and in its model."""
+    from hepstat_cli.document.results.belt import BeltResult
     from hepstat_cli.document.results.combine import CombineResult
     from hepstat_cli.document.results.fit import FitResult
+    from hepstat_cli.document.results.limit import LimitResult
     from hepstat_cli.editing.parts import parameter_names, sample_names
     from hepstat_cli.spec.joint import parts_of
     from hepstat_cli.spec.parametric import ParametricModel, PointData
@@ -74,6 +76,9 @@ def _names_in(document: Document) -> dict[str, list[str]]:
         parameters += fit.parameters
     if average := document.results.get(CombineResult):
         parameters += [each.name for each in average.observables]
+    for results in (document.results, *(point.results for point in document.points[:1])):
+        for tested in (results.get(LimitResult), results.get(BeltResult)):
+            parameters += [tested.poi, *(tested.derived or ())] if tested else []
     spec = None if document.model is None else document.spec
     if isinstance(spec, SignalGrid):
         parameters += [name for point in spec.points for name in point.values]

@@ -30,6 +30,10 @@ def execute(
         check_output(options)
     with keeping(CONSOLE.get().remark) as notes:
         notes.earlier_inputs += files
+        if options.get("table") is not None:
+            from hepstat_cli.api.picking import check_table
+
+            check_table(name, options)
         try:
             made = load(name).run(inputs, options)
         except OverflowError:

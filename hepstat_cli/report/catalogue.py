@@ -12,6 +12,7 @@ from hepstat_cli.document.results.cut import CutResult
 from hepstat_cli.document.results.fit import FitResult
 from hepstat_cli.errors import UsageError, listed, option
 from hepstat_cli.report.table import Table
+from hepstat_cli.report.table_names import split_table_name
 from hepstat_cli.report.tables.fit import tables_on_request, yields_tables
 from hepstat_cli.report.tables.points import is_at_points, point_tables
 from hepstat_cli.spec.presentation import Presentation
@@ -19,7 +20,6 @@ from hepstat_cli.spec.presentation import Presentation
 # Where a result's tables are, unless in a module of its own name.
 _MODULES = dict.fromkeys(("limit", "significance", "belt", "exclusion", "lee"), "testing")
 _MODULES |= dict.fromkeys(("toys", "compare", "spurious", "check"), "studies")
-_SPELLINGS = {"correlations": "correlation", "yield": "yields", "pulls": "parameters", "limits": "limit"}
 # On a page of all tables. The others are parts of the yields.
 _ON_A_PAGE = ("correlation",)
 
@@ -54,20 +54,32 @@ def picked(document: Document, shown: str, name: str, look: Presentation) -> tup
 
     The command's own result comes first, then the others from the newest, and the model last.
     """
-    owner, _, wanted = name.strip().lower().replace("_", "-").rpartition(".")
+    owner, wanted = split_table_name(name)
     known: list[str] = []
     newest_first = subjects(document)[::-1]
     for subject in sorted(newest_first, key=lambda each: (each == "model", each != shown)):
         own, asked = _own(document, subject, look), _on_request(document, subject, look)
         names, prefix = dict.fromkeys([*(each.name for each in own), *asked]), subject.replace("_", "-")
-        found = next((each for each in (wanted, _SPELLINGS.get(wanted)) if each in names), None)
-        if found and owner in ("", prefix):
-            if found in asked:
-                return subject, [_finished(asked[found](), document, found, look)]
-            return subject, [each for each in own if each.name == found]
+        if wanted in names and owner in ("", prefix):
+            if wanted in asked:
+                return subject, [_finished(asked[wanted](), document, wanted, look)]
+            return subject, [each for each in own if each.name == wanted]
         known += [f"{prefix}.{each}" if each in known else each for each in names]
     cause = "the document has no such table"
     raise UsageError(cause, f"its tables are {listed(known, len(known))}", option("table", name))
+
+
+def table_names(document: Document) -> list[tuple[str, str]]:
+    """Each of its tables, after the result that has it."""
+    look = Presentation()
+    return [
+        (subject.replace("_", "-"), name)
+        for subject in subjects(document)
+        for name in (
+            *(each.name for each in _own(document, subject, look)),
+            *_on_request(document, subject, look),
+        )
+    ]
 
 
 def _own(document: Document, subject: str, look: Presentation) -> list[Table]:

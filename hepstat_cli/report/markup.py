@@ -165,40 +165,31 @@ def spreadsheet(tables: list[Table]) -> str:
 
 def _columns(name: str, cells: list[Cell]) -> Iterator[tuple[str, Sequence[Cell]]]:
     """One column, with its errors or shifts in columns of their own."""
-    measured = [cell if isinstance(cell, Uncertain) else None for cell in cells]
-    shifts = [cell if isinstance(cell, Shift) else None for cell in cells]
-    values = [
-        _in_full(c, c.value, 0)
-        if isinstance(c, Uncertain)
-        else c.value
-        if isinstance(c, Fixed)
-        else None
-        if isinstance(c, Shift)
-        else c
-        for c in cells
-    ]
-    if not any(shifts) or any(value is not None for value in values):
+
+    def part(kind: type[Uncertain | Shift], place: int) -> list[Cell]:
+        return [cell.in_full[place] if isinstance(cell, kind) else None for cell in cells]
+
+    values, has_shifts = list(map(_central, cells)), any(isinstance(cell, Shift) for cell in cells)
+    if not has_shifts or any(value is not None for value in values):
         yield name, values
     front = "" if name.lower() == "value" else f"{name} "
-    if any(cell and cell.minus is not None for cell in measured):
-        yield f"{front}plus", [_in_full(cell, cell.plus, 1) if cell else None for cell in measured]
-        yield f"{front}minus", [_in_full(cell, cell.below, 1) if cell else None for cell in measured]
-    elif any(measured):
-        yield f"{front}error", [_in_full(cell, cell.plus, 1) if cell else None for cell in measured]
-    if any(shifts):
-        yield f"{name} up", [_in_full(cell, cell.up, 0) if cell else None for cell in shifts]
-        yield f"{name} down", [_in_full(cell, cell.down, 1) if cell else None for cell in shifts]
+    measured = [cell for cell in cells if isinstance(cell, Uncertain)]
+    if any(cell.minus is not None for cell in measured):
+        yield f"{front}plus", part(Uncertain, 1)
+        yield f"{front}minus", part(Uncertain, 2)
+    elif measured:
+        yield f"{front}error", part(Uncertain, 1)
+    if has_shifts:
+        yield f"{name} up", part(Shift, 0)
+        yield f"{name} down", part(Shift, 1)
 
 
-def _in_full(cell: Uncertain | Shift, number: float, part: int) -> Cell:
-    """With the zeros that were typed at its end."""
-    if (
-        cell.decimals
-        and 0 < cell.decimals[part] < 16
-        and float(text := f"{number:.{cell.decimals[part]}f}") == number
-    ):
-        return text
-    return number
+def _central(cell: Cell) -> Cell:
+    if isinstance(cell, Uncertain):
+        return cell.in_full[0]
+    if isinstance(cell, Fixed):
+        return cell.in_full
+    return None if isinstance(cell, Shift) else cell
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -27,6 +27,12 @@ class Uncertain(Struct, frozen=True):
         """The size of the downward error, whether symmetric or not."""
         return self.plus if self.minus is None else self.minus
 
+    @property
+    def in_full(self) -> "list[Digits | float]":
+        """For a file: the value, and the errors above and below."""
+        own, errors = self.decimals or (None, None)
+        return [with_zeros(self.value, own), with_zeros(self.plus, errors), with_zeros(self.below, errors)]
+
 
 class Shift(Struct, frozen=True):
     """Signed shifts for a source moved up and down, shown as ±x where they mirror each other."""
@@ -36,12 +42,36 @@ class Shift(Struct, frozen=True):
     # Those of the two, if they were typed.
     decimals: tuple[int, int] | None = None
 
+    @property
+    def in_full(self) -> "list[Digits | float]":
+        """For a file: up and down."""
+        return list(map(with_zeros, (self.up, self.down), self.decimals or (None, None)))
+
 
 class Fixed(Struct, frozen=True):
     """A number shown with so many decimals, such as a pull. CSV still has every digit."""
 
     value: float
     decimals: int
+    typed: bool = False
+
+    @property
+    def in_full(self) -> "Digits | float":
+        """For a file."""
+        return with_zeros(self.value, self.decimals) if self.typed else self.value
+
+
+class Digits(str):
+    """A number as it was typed, with the zeros at its end."""
+
+    __slots__ = ()
+
+
+def with_zeros(number: float, decimals: int | None) -> "Digits | float":
+    """The number with so many decimals, if it has no more."""
+    if decimals and 0 < decimals < 16 and float(text := f"{number:.{decimals}f}") == number:
+        return Digits(text)
+    return number
 
 
 class Label(Struct, frozen=True):
@@ -133,7 +163,7 @@ def as_typed(
     cell = with_error(value, plus, minus)
     if isinstance(cell, Uncertain):
         return replace(cell, decimals=decimals)
-    return fixed(value, decimals[0]) if decimals else cell
+    return Fixed(value, decimals[0], typed=True) if decimals and value is not None else cell
 
 
 def fixed(value: float | None, decimals: int) -> Fixed | None:

@@ -1,8 +1,6 @@
 """Figures against closed forms: curves, bins, cuts, panels, colours, contours and labels."""
 
-import json
 import math
-import shlex
 import shutil
 import subprocess
 from statistics import NormalDist
@@ -11,15 +9,14 @@ import numpy as np
 import pytest
 import uproot
 from matplotlib.path import Path
+from support.charts import chart_of, labels, layer, run
 from support.command_line import Hepstat
 from support.drawn import require_drawn, require_legible
 
 from hepstat_cli.api.options.access import from_texts
-from hepstat_cli.api.plot_inputs import read_series
-from hepstat_cli.api.plot_requests import SeriesOptions, marks_of, request_of
+from hepstat_cli.api.plot_requests import SeriesOptions, marks_of
 from hepstat_cli.readers.root.titles import label_of_title
 from hepstat_cli.report.labels import plain
-from hepstat_cli.report.plots import kinds
 from hepstat_cli.report.plots.chart import Axis, Panel, scales_of, single, split_unit
 from hepstat_cli.report.plots.figure import laid_out
 from hepstat_cli.report.plots.layers import Markers
@@ -41,28 +38,6 @@ def shared(tmp_path_factory, fork_server):
     hepstat.write("events.csv", "m,t\n" + "".join(f"{m},{t}\n" for m, t in zip(MASS, TIME, strict=True)))
     hepstat.write("yields.csv", YIELDS)
     return hepstat
-
-
-def run(hepstat, pipe, name="result.json"):
-    """The path of a pipe's document, and its content."""
-    text = None
-    for command in pipe.split(" | "):
-        text = hepstat.text(*shlex.split(command), stdin=text)
-    return hepstat.folder / hepstat.write(name, text), json.loads(text)
-
-
-def chart_of(*paths, **options):
-    given = from_texts(SeriesOptions, {k: v if isinstance(v, list) else [str(v)] for k, v in options.items()})
-    series = read_series(list(map(str, paths)), given, [])
-    return kinds.choose(request_of(series, given), given["kind"])[1]
-
-
-def layer(chart, label, frame=0):
-    return next(each for each in chart.frames[frame].main.layers if each.label == label)
-
-
-def labels(chart, frame=0):
-    return [each.label for each in chart.frames[frame].main.layers if each.label]
 
 
 def values(document):

@@ -134,7 +134,7 @@ def test_a_table_is_picked_from_any_result_of_the_document(hepstat):
     )
     # The signal is n − b, with the variance 9 + 1.
     assert float(list(rows)[1][2]) == approx(-1 / math.sqrt(10), rel=1e-3)
-    names = "parameters, yields, postfit, prefit, bins, correlation, model.yields, model.parameters"
+    names = "parameters, yields, postfit, prefit, bins, correlation"
     assert names in hepstat.refusal("fit", "--table", "limit", stdin=fit, status=2)
     assert "JSON" in hepstat.refusal("fit", "--table", "yields", "-o", "a.json", stdin=fit, status=2)
     with pytest.raises(UsageError, match="no document"):

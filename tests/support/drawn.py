@@ -172,7 +172,10 @@ def _contour(document):
 
 
 def _cls(document):
-    curve = document["limit"]["curve"]
+    limit, curve = document["limit"], document["limit"]["curve"]
+    if limit.get("toys") and not limit["toys"]["exact"]:
+        ends = [(each, 1 - limit["cl"]) for each in (limit["observed"], limit["expected"][2])]
+        return [(0, 1), *ends, *((each["at"], each["expected"][2]) for each in curve)]
     return [(each["at"], y) for each in curve for y in (each["observed"], *each["expected"]) if y is not None]
 
 

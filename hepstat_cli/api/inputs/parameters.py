@@ -52,7 +52,11 @@ def finished(document: Document, options: ReadingOptions) -> Document:
         document = document.with_spec(with_rates(document.spec, options))
     if options["integrate_bins"]:
         document = document.with_spec(_with_integrated_bins(document.spec))
-    return with_parameters(document, options, piped)
+    document, notes = with_parameters(document, options, piped), journal.current()
+    if on_model := notes.on_model:
+        notes.on_model = None
+        on_model(document)
+    return document
 
 
 def _with_integrated_bins(spec: ModelSpec) -> ModelSpec:

@@ -1,6 +1,7 @@
 """The columns of a table of points that hold errors in x, or the two sides of an error."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from hepstat_cli.errors import InputError, option
 from hepstat_cli.numerics.arrays import Index
+from hepstat_cli.readers.histogram import Histogram
 from hepstat_cli.readers.templates.choice import Entry
 from hepstat_cli.readers.templates.naming import point_error
 from hepstat_cli.spec.parametric import PointData
@@ -28,6 +30,22 @@ class ErrorColumns(Struct, frozen=True):
         if above.min() < 0:
             raise InputError(f"an error cannot be negative, as {above.min():g} is", place=self.above.where)
         return above.tolist(), None if (np.abs(below) == above).all() else np.abs(below).tolist()
+
+
+def split_cells(entry: Entry, beside: dict[str, Entry], owner: str) -> Entry:
+    """A column of cells such as 1.4 ± 0.2 as its values. Their errors join the columns `beside` it."""
+    if not entry.load_quantities or not (found := entry.load_quantities()):
+        return entry
+    values, above, below = (replace(entry, load=partial(_loaded, each)) for each in found)
+    if (key := f"{owner}_err") in beside:
+        cause = f"{entry.where} and {beside[key].name!r} both give the errors"
+        raise InputError(cause, f"add {option('ignore', beside[key].name)}")
+    beside[key] = replace(above, below=None if found[1] == found[2] else below)
+    return values
+
+
+def _loaded(histogram: Histogram, _: str | None) -> Histogram:
+    return histogram
 
 
 def take_errors(beside: dict[str, Entry], owners: Sequence[str]) -> ErrorColumns | None:

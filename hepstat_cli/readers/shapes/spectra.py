@@ -11,7 +11,7 @@ from hepstat_cli.errors import InputError, UsageError, listed, option
 from hepstat_cli.numerics.arrays import Array, Index
 from hepstat_cli.readers.files import InputFile
 from hepstat_cli.readers.histogram import Histogram, warn_of_flow
-from hepstat_cli.readers.shapes.point_errors import take_errors, with_errors
+from hepstat_cli.readers.shapes.point_errors import split_cells, take_errors, with_errors
 from hepstat_cli.readers.templates.choice import Choice, Entry, choose
 from hepstat_cli.readers.templates.naming import DEFAULT_ROLES, companions, has_companion_ending
 from hepstat_cli.readers.templates.references import Reference, names_file
@@ -101,6 +101,9 @@ class Spectra:
             if each.channel == entry.channel and each is not entry and not reading.choice.ignores(each)
         }
         stem, is_table = fold(entry.name), self.file.kind != "root"
+        entry = split_cells(entry, beside, stem)
+        if "x" in beside:
+            beside["x"] = split_cells(beside["x"], beside, "x")
         in_y = take_errors(beside, [stem]) or take_errors(beside, ["", "y"] if is_table else [])
         in_x = take_errors(beside, ["x"] if is_table and "x" in beside else [])
         errors = in_y and in_y.above

@@ -17,7 +17,7 @@ class Entry(Struct, frozen=True):
     `noun` says what it is, and `path` where it lies in its file. `load` is told the name of the sample
     that it fills, or `None` for data. For a sample's yields or errors, `load_yields` comes first if there is
     one. `holds` says if a column has no numbers in this channel, or only the positions of points.
-    `below` is the lower side of an asymmetric error.
+    `below` is the lower side of an asymmetric error. `load_quantities` reads cells such as 1.4 ± 0.2.
     """
 
     channel: str
@@ -29,6 +29,7 @@ class Entry(Struct, frozen=True):
     load_yields: Callable[[str | None], Histogram] | None = None
     holds: Literal["numbers", "positions", "remarks", "dashes", "nothing"] = "numbers"
     below: "Entry | None" = None
+    load_quantities: Callable[[], list[Histogram] | None] | None = None
 
     def read(self) -> Histogram:
         """As data."""

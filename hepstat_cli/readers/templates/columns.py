@@ -26,6 +26,7 @@ from hepstat_cli.syntax.quantities import parse_number, to_number
 _Labels = dict[str, int | None]
 # An error, and the name of what it is the error of. Without one, that is a point's value.
 _ERROR_OF = re.compile(r"(.*?)[_ ]?(?:(?:stat)?err(?:ors?)?|(?<![a-z])(?:unc|uncertainty))|sigma|[de]y")
+_WITH_ERROR = re.compile(r"\d(?:\s*(?:[±+]|\\pm)|\s*\(\+?\d)")
 _DASHES = ("-", "–", "—", "−", "--", "---")
 
 
@@ -98,7 +99,10 @@ def table_entries(table: TextTable, outer: str) -> list[Entry]:
                     f"write 0 or a dash if it has none there, or add {option('ignore', f'{channel}/{name}')}"
                 )
                 holds, yields = "nothing", partial(_refuse, table.fault(rows[0], column, "no value", advice))
-            entries.append(Entry(channel, name, "column", header, where, load, yields, holds))
+            quantities = partial(_quantities, table, rows, column, blank)
+            entries.append(
+                Entry(channel, name, "column", header, where, load, yields, holds, None, quantities)
+            )
     return entries
 
 
@@ -155,9 +159,7 @@ def _yields(
     if sample is None or table.plain_numbers(column, cells):
         return _histogram(table, rows, column, blank, sample)
     rows = [Row(row.line, ["0" if cell in _DASHES else cell for cell in row.cells]) for row in rows]
-    if has_companion_ending(table.names[column]) or not any(
-        re.search(r"\d(?:\s*(?:[±+]|\\pm)|\(\d)", cell) for cell in cells
-    ):
+    if has_companion_ending(table.names[column]) or not any(map(_WITH_ERROR.search, cells)):
         return _histogram(table, rows, column, blank, sample)
     sizes = [table.quantity(row, column) for row in rows]
     for row in (row for row, size in zip(rows, sizes, strict=True) if not size.is_symmetric):
@@ -167,6 +169,16 @@ def _yields(
     return replace(
         blank, values=[each.value for each in sizes], error_squares=[each.plus**2 for each in sizes]
     )
+
+
+def _quantities(table: TextTable, rows: list[Row], column: int, blank: Histogram) -> list[Histogram] | None:
+    """The values, and their errors above and below, if the cells have any."""
+    if not any(_WITH_ERROR.search(row.cells[column]) for row in rows):
+        return None
+    found = [table.quantity(row, column) for row in rows]
+    for row in (row for row, each in zip(rows, found, strict=True) if not each.has_error):
+        raise table.fault(row, column, f"{row.cells[column]} has no error, but other cells have one")
+    return [replace(blank, values=[getattr(e, part) for e in found]) for part in ("value", "plus", "minus")]
 
 
 def _without_totals(table: TextTable, labels: _Labels, remarks: set[int], counted: list[int]) -> list[Row]:

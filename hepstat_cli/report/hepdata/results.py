@@ -20,7 +20,7 @@ from hepstat_cli.document.results.limit import SIGMAS, Cls, LimitResult
 from hepstat_cli.document.results.profile import ProfileResult
 from hepstat_cli.report.labels import split_unit, written
 from hepstat_cli.report.rounding import percent
-from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Table, Uncertain, data_label
+from hepstat_cli.report.table import Cell, Digits, Fixed, Label, Shift, Table, Uncertain, data_label
 from hepstat_cli.report.tables.fit import by_interest
 from hepstat_cli.report.tables.points import is_at_points, point_keys
 from hepstat_cli.report.tables.wording import limit_title
@@ -68,32 +68,41 @@ def variable(name: str | Label, values: list[HepdataValue], **qualifiers: str | 
 def keys(name: str | Label, cells: Sequence[Cell]) -> HepdataVariable:
     """An independent variable."""
     found = [value(cell)["value"] for cell in cells]
-    names = [_RANGE.sub(r"\1–", each) if isinstance(each, str) else each for each in found]
+    names = [_RANGE.sub(r"\1–", each) if type(each) is str else each for each in found]
     return variable(name, [{"value": each} for each in names])
 
 
 def value(cell: Cell, *errors: HepdataValue | None) -> HepdataValue:
     """A cell with its own error, and any others."""
     if isinstance(cell, Uncertain):
-        return value(cell.value, error(cell.plus, -cell.below), *errors)
+        central, above, below = cell.in_full
+        down = Digits(f"-{below}") if isinstance(below, Digits) else -below
+        return value(central, error(above, down), *errors)
     if isinstance(cell, Shift):
-        return value(0, error(cell.up, cell.down))
+        up, down = cell.in_full
+        return value(0, error(up, down))
     if isinstance(cell, Fixed):
-        return value(cell.value)
+        return value(cell.in_full)
     if isinstance(cell, bool):
         return {"value": str(cell).lower()}
-    if cell is None or isinstance(cell, str | Label):
+    if cell is None or (isinstance(cell, str | Label) and not isinstance(cell, Digits)):
         return {"value": "-" if cell is None else label(cell)}
     given = [each for each in errors if each]
-    return {"value": cell if isinstance(cell, int) else float(cell), **({"errors": given} if given else {})}
+    return {
+        "value": cell if isinstance(cell, int | Digits) else float(cell),
+        **({"errors": given} if given else {}),
+    }
 
 
-def error(up: float, down: float, name: str = "") -> HepdataValue | None:
+def error(up: float | Digits, down: float | Digits, name: str = "") -> HepdataValue | None:
     """An error from signed shifts, or `None` if both are zero, which HEPData refuses."""
-    if not up and not down:
+    if not float(up) and not float(down):
         return None
-    sides = {"plus": float(up), "minus": float(down)}
-    entry: HepdataValue = {"symerror": float(up)} if up == -down > 0 else {"asymerror": sides}
+    plus, minus = (each if isinstance(each, Digits) else float(each) for each in (up, down))
+    is_symmetric = float(up) == -float(down) > 0
+    entry: HepdataValue = (
+        {"symerror": plus} if is_symmetric else {"asymerror": {"plus": plus, "minus": minus}}
+    )
     return entry | {"label": name} if name else entry
 
 
@@ -111,8 +120,8 @@ def from_table(table: Table) -> HepdataTable:
     for index in range(count, len(table.columns)):
         name, cells = table.columns[index] or "Value", table.column(index)
         if any(isinstance(cell, Shift) for cell in cells):
-            for side in ("up", "down"):
-                values = [value(getattr(cell, side) if isinstance(cell, Shift) else cell) for cell in cells]
+            for place, side in enumerate(("up", "down")):
+                values = [value(cell.in_full[place] if isinstance(cell, Shift) else cell) for cell in cells]
                 dependent.append(variable(name, values, Variation=side))
         else:
             dependent.append(variable(name, [value(cell) for cell in cells]))

@@ -19,7 +19,7 @@ from hepstat_cli.document import Document
 from hepstat_cli.report.hepdata.measurements import measurement_tables
 from hepstat_cli.report.hepdata.results import HepdataTable, data_tables, from_table, label
 from hepstat_cli.report.labels import plain
-from hepstat_cli.report.table import Table
+from hepstat_cli.report.table import Digits, Table
 
 _LONGEST_NAME = 64
 # HEPData takes no data file above 10 MB.
@@ -127,6 +127,8 @@ def _add(item: Any, emit: Callable[[yaml.Event], None]) -> None:
 @lru_cache(maxsize=8192, typed=True)
 def _scalar(value: str | float) -> yaml.Event:
     """Text that would read as anything else, such as 1e5 or no, is quoted."""
+    if isinstance(value, Digits):
+        return yaml.ScalarEvent(None, None, (True, False), str(value))
     if isinstance(value, str):
         is_word = value.isidentifier() and _resolved(yaml.ScalarNode, value, (True, False)).endswith(":str")
         return yaml.ScalarEvent(None, None, (is_word, True), value)

@@ -12,7 +12,8 @@ from hepstat_cli.document.results.fit import FitResult
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, PlotFrame
 from hepstat_cli.report.plots.colours import BLACK, BLUE, ORANGE, RED
-from hepstat_cli.report.plots.layers import Area, Band, Curve, Layer, Markers
+from hepstat_cli.report.plots.forests import tension_note
+from hepstat_cli.report.plots.layers import Area, Band, Curve, Guide, Layer, Markers
 from hepstat_cli.report.plots.subject import PlotRequest, agreement_note, require
 from hepstat_cli.report.tables.fit import by_interest
 
@@ -69,10 +70,23 @@ def of_average(request: PlotRequest) -> Chart:
                 # Unseen: it makes the axes hold the band's width, and not its length.
                 layers.append(Curve(*(reach if x in own else reach[::-1]), width=0))
         notes = ["Inputs at 68% CL", *agreement_note(result.chi2, result.dof, result.p_value)]
+        notes += tension_note(result)
+        drawn += _prediction(result, x, y)
         frames.append(
             PlotFrame(Panel(Axis(request.symbol(x)), Axis(request.symbol(y)), [*layers, *drawn], notes))
         )
     return Chart(frames, (5.2, 4.6))
+
+
+def _prediction(result: CombineResult, x: str, y: str) -> list[Layer]:
+    """A point with its errors, or a line if only one of the two is predicted."""
+    found = {each.observable: each for each in (result.tension.predictions if result.tension else ())}
+    style: dict[str, Any] = {"label": "Prediction", "colour": BLACK}
+    if x in found and y in found:
+        across, up = (([found[name].minus], [found[name].plus]) for name in (x, y))
+        return [Markers([found[x].value], [found[y].value], across, up, marker="D", size=5, **style)]
+    first, second = (found[name].value if name in found else None for name in (x, y))
+    return [Guide(first, second, width=1.4, **style)] if found.keys() & {x, y} else []
 
 
 def of_fits(request: PlotRequest) -> Chart:

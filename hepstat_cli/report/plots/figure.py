@@ -29,7 +29,7 @@ from hepstat_cli.report.plots.chart import (
     scales_of,
     traced,
 )
-from hepstat_cli.report.plots.layers import Area, Guide, Span
+from hepstat_cli.report.plots.layers import Area, Curve, Guide, Span
 from hepstat_cli.report.plots.ticks import place_ticks
 
 _STYLE: dict[str, Any] = {
@@ -181,11 +181,15 @@ def _panel(axes: Axes, panel: Panel, x: Scale, y: Scale, taken: Sequence[Artist]
             entries.insert(0, (handle, layer.label))
     y = _with_room(panel, x, y, _annotate(axes, panel, entries, taken))
     if any(isinstance(layer, Area | Span) for layer in panel.layers):
-        # White behind a text hides lines that cross it, but would be a hole in a shaded region.
+        # White behind a text hides lines that cross it, but is otherwise only a hole in a shaded region.
+        lines = [traced(each.outline(), x, y, 8) for each in panel.layers if isinstance(each, Curve)]
+        passed = axes.transAxes.transform(np.concatenate([np.zeros((2, 0)), *lines], axis=1).T)
         for note in axes.texts:
-            note.set_bbox(None)
+            if not note.get_window_extent().count_contains(passed):
+                note.set_bbox(None)
         if legend := axes.get_legend():
-            legend.set_frame_on(False)
+            legend.set_frame_on(bool(legend.get_window_extent().count_contains(passed)))
+            legend.get_frame().set(alpha=1, edgecolor="lightgrey")
     axes.set_ylim(y.limits)
     for guide, order in late:
         draw_layer(axes, guide, order)

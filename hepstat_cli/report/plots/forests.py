@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hepstat_cli.document.results.combine import CombineResult
 from hepstat_cli.document.results.fit import FitResult
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, PlotFrame, rows_height, single, spans_factor
-from hepstat_cli.report.plots.colours import BLACK, GREY, RED, THEORY
+from hepstat_cli.report.plots.colours import BLACK, BLUE, GREY, RED, THEORY
 from hepstat_cli.report.plots.comparison import SPECTRUM_SIZE
 from hepstat_cli.report.plots.layers import Band, Curve, Guide, Layer, Markers, doubled, floats, steps
 from hepstat_cli.report.plots.subject import PlotRequest, agreement_note, require, value_text
@@ -25,6 +25,7 @@ def of_average(request: PlotRequest) -> Chart:
     if not totals and result.value is not None:
         totals = {result.poi or "": Uncertain(result.value, result.plus or 0, result.minus)}
     notes = agreement_note(result.chi2, result.dof, result.p_value)
+    notes += tension_note(result)
     frames: list[PlotFrame] = []
     for name in request.leading(require(list(totals), "the combination has no value"), len(totals))[0]:
         inputs = [each for each in result.inputs if len(totals) == 1 or each.observable == name]
@@ -33,8 +34,30 @@ def of_average(request: PlotRequest) -> Chart:
         ]
         label = request.symbol(name or result.poi) or "Value"
         panel = _forest(label, [e.name for e in inputs], values, totals[name])
+        for each in result.tension.predictions if result.tension else ():
+            if len(totals) == 1 or each.observable == name:
+                panel = _with_prediction(panel, Uncertain(each.value, each.plus, each.minus, each.decimals))
         frames.append(PlotFrame(panel if frames else replace(panel, notes=notes)))
     return Chart(frames, (4.4, 1.2 * rows_height(max(len(frame.main.margin) for frame in frames))))
+
+
+def tension_note(result: CombineResult) -> list[str]:
+    """A line with the distance from the prediction, if there is one."""
+    return [f"{result.tension.z:.1f}σ from the prediction"] if result.tension else []
+
+
+def _with_prediction(panel: Panel, predicted: Uncertain) -> Panel:
+    """With a last row for it, and its band behind all rows."""
+    names = [*(panel.y.names or ()), "Prediction"]
+    ends = predicted.value - predicted.below, predicted.value + predicted.plus
+    layers = [
+        vertical_band(*ends, (0, len(names)), BLUE, 0.15),
+        *panel.layers,
+        row_markers([predicted], [len(names) - 1], BLUE),
+    ]
+    return replace(
+        panel, y=Axis(names=names), layers=layers, margin=[*panel.margin, *value_texts([predicted])]
+    )
 
 
 def of_fits(request: PlotRequest) -> Chart:
@@ -43,6 +66,7 @@ def of_fits(request: PlotRequest) -> Chart:
     if not request.parameters and not any(fit.pois for fit in fits):
         pois = [require(fit.poi, "the fit has no parameter of interest") for fit in fits]
         values = [fitted_value(fit, poi) for fit, poi in zip(fits, pois, strict=True)]
+        require(any(values), "the parameter of interest is fixed, or no data measure it")
         return single(
             _forest(request.symbol(pois[-1]), [each.label or "Fit" for each in request.series], values, None)
         )
@@ -51,6 +75,9 @@ def of_fits(request: PlotRequest) -> Chart:
     )
     names, notes = request.leading(
         list(dict.fromkeys(filter(None, (n for each in offered for n in each)))), _MOST_POIS
+    )
+    require(
+        any(fitted_value(fit, name) for fit in fits for name in names), "no fit measures these parameters"
     )
     layers: list[Layer] = []
     for series, fit in zip(request.series, fits, strict=True):
@@ -137,10 +164,10 @@ def vertical_band(low: float, high: float, rows: tuple[int, int], colour: str, o
 
 
 def fitted_value(fit: FitResult, name: str) -> Uncertain | None:
-    """A parameter with its errors, if the fit has it."""
-    if name not in fit.parameters:
+    """A parameter with its errors, if the fit has measured it."""
+    if (parameter := fit.parameters.get(name)) is None or parameter.fixed or parameter.undetermined:
         return None
-    found = estimate(fit.parameters[name])
+    found = estimate(parameter)
     return found if isinstance(found, Uncertain) else Uncertain(found, 0)
 
 

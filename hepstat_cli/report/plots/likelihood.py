@@ -8,6 +8,7 @@ from hepstat_cli.numerics.tails import normal_quantile
 from hepstat_cli.report.pieces import pieces, pieces_in_words
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, single
 from hepstat_cli.report.plots.colours import BLUE, GREY, stroke
+from hepstat_cli.report.plots.derived import chosen_quantity, converted, quantity_axis
 from hepstat_cli.report.plots.layers import Band, Curve, Dash, Guide, Layer, Markers, floats
 from hepstat_cli.report.plots.subject import PlotRequest, require, three_digits, value_text
 from hepstat_cli.report.rounding import percent
@@ -78,28 +79,32 @@ def contour(request: PlotRequest) -> Chart:
 
 
 def posterior(request: PlotRequest) -> Chart:
-    """The posterior density under each prior, with its upper limit."""
+    """The posterior density under each prior, with its limit."""
+    results = [series.result(LimitResult) for series in request.series]
+    quantity = chosen_quantity(request, results)
     layers: list[Layer] = []
-    number = 0
-    for series in request.series:
-        result = series.result(LimitResult)
+    marks: list[float] = []
+    for series, result in zip(request.series, results, strict=True):
         for each in require(result.bayes, "the limit is not Bayesian").posteriors:
-            x, density = floats(each.values), floats(each.density)
-            colour = stroke(number)
-            label = series.named(f"Prior {each.prior}: limit {three_digits(each.upper_limit)}")
-            shown = x <= each.upper_limit + 0.8 * (each.upper_limit - x[0])
-            edge = float(np.interp(each.upper_limit, x, density))
+            colour, is_first, end = stroke(len(layers) // 2), not layers, each.upper_limit
+            values = np.union1d(each.values, [end])
+            values = values[values <= end + 0.8 * (end - values[0])]
+            x, density = converted(result, quantity, values), np.interp(values, each.values, each.density)
+            if quantity:
+                step = 1e-6 * end
+                density *= step / np.abs(converted(result, quantity, values + step) - x)
+            limit, edge, inside = x[values == end][0], density[values == end][0], values <= end
+            marks += [limit, converted(result, quantity, floats([each.median]))[0]]
+            label = series.named(f"Prior {each.prior}: limit {three_digits(limit)}")
             layers[:0] = [
-                Curve([each.upper_limit] * 2, [0, edge], colour=colour, dash="--", width=1.1),
-                Curve(x[shown], density[shown], colour=colour, label=label),
+                Curve([limit] * 2, [0, edge], colour=colour, dash="--", width=1.1),
+                Curve(x, density, colour=colour, label=label),
             ]
-            if number == 0:
-                inside = x < each.upper_limit
-                at, heights = np.r_[x[inside], each.upper_limit], np.r_[density[inside], edge]
+            if is_first:
                 label = f"{percent(result.cl)} credible"
-                shade = Band(at, 0 * at, heights, colour=BLUE, opacity=0.3, label=label)
-            number += 1
-    across = Axis(request.symbol(result.poi), tight=True)
+                shade = Band(x[inside], 0 * x[inside], density[inside], colour=BLUE, opacity=0.3, label=label)
+    name = request.symbol(quantity or result.poi)
+    across = quantity_axis(name, floats(marks), layers) if quantity else Axis(name, tight=True)
     return single(Panel(across, Axis("Posterior density", low=0), [shade, *layers]))
 
 

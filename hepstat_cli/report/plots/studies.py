@@ -14,6 +14,7 @@ from hepstat_cli.errors import option
 from hepstat_cli.report.pieces import pieces
 from hepstat_cli.report.plots.chart import Axis, Chart, Panel, PlotFrame, single
 from hepstat_cli.report.plots.colours import BLUE, GREY, RED
+from hepstat_cli.report.plots.derived import chosen_quantity
 from hepstat_cli.report.plots.layers import Band, Curve, Guide, Layer, Markers, doubled, floats, steps
 from hepstat_cli.report.plots.subject import PlotRequest, require, three_digits, value_text
 from hepstat_cli.report.rounding import interval_ends, percent, rounded_column
@@ -64,11 +65,13 @@ def belt(request: PlotRequest) -> Chart:
 def intervals(request: PlotRequest) -> Chart:
     """A belt's interval at each point of a scan."""
     layers: list[Layer] = []
+    quantity = chosen_quantity(request, [each for s in request.series for each in s.along(BeltResult)[1]])
     for series in request.series:
         x, results = series.along(BeltResult)
         first = next(filter(None, results))
+        shown = [(each.derived or {})[quantity] if each and quantity else each for each in results]
         lower, upper, sensitivity = (
-            [getattr(each, key) if each else None for each in results]
+            [getattr(each, key) if each else None for each in shown]
             for key in ("lower", "upper", "sensitivity")
         )
         if any(upper):
@@ -77,7 +80,7 @@ def intervals(request: PlotRequest) -> Chart:
         if any(sensitivity):
             layers.append(series.curve("Sensitivity", x, sensitivity, "--"))
     require(layers, "no point has an interval")
-    return single(Panel(series.scan_axis, Axis(request.symbol(first.poi)), layers))
+    return single(Panel(series.scan_axis, Axis(request.symbol(quantity or first.poi)), layers))
 
 
 def belt_coverage(request: PlotRequest) -> Chart:

@@ -6,10 +6,10 @@ import mplhep
 from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.font_manager import findfont, get_font
 
 from hepstat_cli.report.plots.artists import mathtext
 from hepstat_cli.report.plots.chart import Stamp
+from hepstat_cli.report.plots.truetype import truetype_family
 
 _STYLES = {"atlas": "ATLAS", "cms": "CMS", "lhcb": "LHCb2", "alice": "ALICE", "dune": "DUNE"}
 # mplhep's numbers for a label over the frame, in it, and in it with the luminosity underneath.
@@ -25,13 +25,13 @@ def settings_of(style: str) -> dict[str, Any]:
         # It would slant the digits too.
         del settings["mathtext.default"]
     # The first of its fonts comes with mplhep. Ours supplies the characters that it lacks.
-    font = get_font(findfont(theirs[f"font.{theirs['font.family']}"][0])).family_name
+    font = truetype_family(original := theirs[f"font.{theirs['font.family']}"][0])
+    settings = {key: value.replace(original, font) for key, value in settings.items()}
     larger = 1.5 if theirs["font.family"] == "serif" else 0.5
     sizes = {"font.size": 11.5 + larger, "axes.labelsize": 13.5 + larger, "legend.fontsize": 10.5 + larger}
     ticks = {f"{axis}tick.{kind}.size": size for axis in "xy" for kind, size in (("major", 8), ("minor", 4))}
     line = {"axes.linewidth": max(1.0, 0.7 * theirs.get("axes.linewidth", 1))}
-    # matplotlib would embed these OpenType fonts as if they were TrueType, which PDF readers complain of.
-    settings |= {"pdf.fonttype": 3, "mathtext.fallback": "stix" if larger > 1 else "stixsans"}
+    settings["mathtext.fallback"] = "stix" if larger > 1 else "stixsans"
     return settings | sizes | ticks | line | {"font.family": [font, "DejaVu Sans"]}
 
 

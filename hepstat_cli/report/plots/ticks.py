@@ -11,12 +11,15 @@ from hepstat_cli.report.plots.artists import mathtext
 from hepstat_cli.report.plots.chart import MOST_NAMES, Axis, Scale
 from hepstat_cli.report.table import Label
 
+# Numbers with more digits than this would touch at matplotlib's own spacing.
+_MOST_DIGITS, _DIGITS_PER_INCH = 3, 10
+
 
 def place_ticks(drawn: MplAxis, axis: Axis, scale: Scale) -> str:
     """Place the ticks, and return the axis's title, which takes any power of ten that they leave out."""
+    inches = drawn.axes.bbox.width / drawn.axes.figure.dpi
     if axis.names is not None:
         names = axis.names if len(axis.names) <= MOST_NAMES else []
-        inches = drawn.axes.bbox.width / drawn.axes.figure.dpi
         longest = max((len(plain(Label(name))) for name in names), default=0)
         slanted = drawn is drawn.axes.xaxis and len(names) * (longest + 1) > 12 * inches
         style: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
@@ -28,13 +31,18 @@ def place_ticks(drawn: MplAxis, axis: Axis, scale: Scale) -> str:
         return axis.label
     # Powers of ten alone would leave one number or none on a short logarithmic axis.
     is_even = not scale.log or scale.end - scale.start < 0.8
+    largest, span = max(map(abs, scale.limits)), abs(scale.limits[1] - scale.limits[0])
+    # The digits that tell a tick from the next.
+    digits = math.floor(math.log10(largest)) - math.floor(math.log10(span / 8)) + 1
     count: Any = 6 if scale.log else "auto"
+    if digits > _MOST_DIGITS and drawn is drawn.axes.xaxis:
+        count = max(int(_DIGITS_PER_INCH * inches / (digits + 3)), 2)
     even = ticker.MaxNLocator(
         count, steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=1 if axis.whole else 2
     )
     drawn.set_major_locator(even if is_even else ticker.LogLocator(subs=(1, 2, 5)))
-    power = math.floor(math.log10(max(map(abs, scale.limits))))
-    power = 0 if -3 <= power <= 4 else 3 * math.floor(power / 3)
+    power = math.floor(math.log10(largest))
+    power = 0 if -3 <= power <= max(4, digits) else 3 * math.floor(power / 3)
     if scale.log:
         drawn.set_major_formatter(ticker.FuncFormatter(lambda tick, _: f"{tick / 10.0**power:g}"))
         drawn.set_minor_formatter(ticker.NullFormatter())

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hepstat_cli.document.results.syst_table import ErrorColumn, ErrorSize, SourceShifts, SystTableResult
 from hepstat_cli.errors import listed
 from hepstat_cli.report.rounding import pdg_place, rounded_measurement, rounded_shift
-from hepstat_cli.report.table import Cell, Label, Shift, Table, Uncertain, fixed
+from hepstat_cli.report.table import Cell, Fixed, Label, Shift, Table, Uncertain
 
 _BRIEF, _MOST_QUOTED = 40, 10
 _ROLES = {
@@ -172,7 +172,9 @@ def _without_ranges(column: ErrorColumn) -> ErrorColumn:
 
 
 def _value(column: ErrorColumn) -> Cell:
-    return column.value if column.value_decimals is None else fixed(column.value, column.value_decimals)
+    if column.value is None or column.value_decimals is None:
+        return column.value
+    return Fixed(column.value, column.value_decimals, typed=True)
 
 
 def _typed(result: SystTableResult, role: Literal["summary", "bulk"]) -> Table:
