@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from hepstat_cli.fitting.batch_fits import Goal, Minima
 from hepstat_cli.fitting.kinks import settle_on_kinks
-from hepstat_cli.fitting.members import with_best_members
+from hepstat_cli.fitting.members import MemberSearch
 from hepstat_cli.fitting.step import guarded_length, newton_step, stiffen_towards_bounds
 from hepstat_cli.fitting.valleys import follow_valleys
 from hepstat_cli.likelihood import Data, Likelihood
@@ -82,9 +82,9 @@ def minimise(
     is infinite. With `steps`, the search ends after that many cheap ones. Envelopes take their best members.
     """
     fit = partial(_minimise, likelihood, precise=precise, tolerance=tolerance, steps=steps, rounds=rounds)
-    if not (envelopes := likelihood.envelopes):
+    if not likelihood.envelopes:
         return fit(data, start, held, None)
-    return with_best_members(fit, envelopes, likelihood.parameters, data, start, held, finishes=not steps)
+    return MemberSearch(fit, likelihood, data, start, held, finishes=not steps).result()
 
 
 def _minimise(

@@ -70,6 +70,17 @@ class Dual(NDArrayOperatorsMixin):
                         _accumulate(second, (i, j), _times(bent, along_j))
         return Dual(value, {i: _times(slope, term) for i, term in self.first.items()}, second, self.curved)
 
+    # The commonest operators, without the detour through NumPy's dispatch.
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, Dual):
+            return _sum(self.value + other.value, self, other)
+        return Dual(self.value + other, self.first, self.second, self.curved)
+
+    def __mul__(self, other: Any) -> Any:
+        return _product(self, other) if isinstance(other, Dual) else self.chain(self.value * other, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             return NotImplemented
@@ -81,6 +92,8 @@ class Dual(NDArrayOperatorsMixin):
             return _WITH_CONSTANT[ufunc](self, inputs[inputs[0] is self])
         if ufunc is np.subtract and not isinstance(inputs[1], Dual):
             return Dual(self.value - inputs[1], self.first, self.second, self.curved)
+        if ufunc is np.true_divide and not isinstance(inputs[1], Dual):
+            return self * np.true_divide(1.0, inputs[1])
         duals = [Dual.of(each) for each in inputs]
         if ufunc in _BINARY:
             return _BINARY[ufunc](*duals)
@@ -171,6 +184,8 @@ def _sum(value: Any, a: Dual, b: Dual) -> Dual:
 
 
 def _product(a: Dual, b: Dual) -> Dual:
+    if not b.first and b.curved:
+        return a.chain(a.value * b.value, b.value)
     result = _sum(a.value * b.value, a.chain(None, b.value), b.chain(None, a.value))
     if result.curved:
         _add_crossed(result, a.first, b.first)
@@ -182,7 +197,7 @@ def _add_crossed(result: Dual, one: dict[int, Any], other: dict[int, Any]) -> No
     for i, left in one.items():
         for j, right in other.items():
             term = _times(left, right)
-            _accumulate(result.second, (min(i, j), max(i, j)), 2 * term if i == j else term)
+            _accumulate(result.second, (i, j) if i < j else (j, i), 2 * term if i == j else term)
 
 
 def _power(base: Dual, exponent: Dual) -> Dual:
