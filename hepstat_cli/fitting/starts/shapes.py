@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hepstat_cli.fitting.minima.peak_scan import better_places
 from hepstat_cli.fitting.minima.peaks import fits_from
 from hepstat_cli.fitting.minima.ranges import RangeScan
-from hepstat_cli.fitting.newton import minimise
+from hepstat_cli.fitting.newton import Round, minimise
 from hepstat_cli.fitting.starts.narrow import with_narrow_peaks
 from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.likelihood.parameter_table import tabulate
@@ -22,7 +22,7 @@ from hepstat_cli.numerics.arrays import Array, Mask, with_value
 # Parameters that no shape has a guess for are tried in this many combinations, and fitted from the best.
 _TRIALS, _FITTED_TRIALS = 600, 12
 # A point this close to the minimum of −ln L needs the same grids. A file's values get there in a few steps.
-_NEAR, _STEPS_TO_NEAR = 3.0, 6
+_NEAR, _TO_NEAR = 3.0, (Round(6, exact=False),)
 
 
 @np.errstate(all="ignore")
@@ -85,7 +85,7 @@ def _refined_for_fit(model: Likelihood, held: Mask) -> Likelihood:
             numerical |= names & each.term.namespace.fenced
     while numerical:
         binned = model.binned(model.observed)
-        near = minimise(binned, binned.observed, x[None], held, False, _NEAR, _STEPS_TO_NEAR)
+        near = minimise(binned, binned.observed, x[None], held, tolerance=_NEAR, rounds=_TO_NEAR)
         x = near.x[0] if near.converged[0] else _best(binned, x[None], held)
         if (finer := _refined(model, x)).terms == model.terms:
             break

@@ -12,7 +12,7 @@ from hepstat_cli.likelihood.shapes.term import Contribution, Scope
 from hepstat_cli.numerics.dual import Dual, linear
 
 # With more rows than this, NumPy's cost for each call is hidden anyway.
-_FEW_ROWS = 4
+_FEW_ROWS = 12
 
 
 def together(
@@ -21,8 +21,10 @@ def together(
     """`compute` for those components that share their form and their free parameters with another."""
     groups: dict[object, list[Contribution]] = {}
     for each in components if scope.order and len(scope.x) <= _FEW_ROWS else ():
-        free = tuple(tuple(Dual.of(value).first) for value in each.arguments(scope).values())
-        if each.form and each.has_plain_yield and any(free):
+        if not (each.form and each.events and each.has_plain_yield):
+            continue
+        free = tuple(tuple(v.first) if isinstance(v, Dual) else () for v in each.arguments(scope).values())
+        if any(free):
             groups.setdefault((each.form, free), []).append(each)
     rows = len(scope.x)
     for group in (each for each in groups.values() if len(each) > 1):

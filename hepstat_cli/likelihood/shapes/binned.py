@@ -61,15 +61,14 @@ class BinnedShapeTerm(ShapeTerm):
 
     def mixture(self, scope: Scope) -> Mixture:
         """What the components predict in each cell."""
-        factors, shapes, known = [], [], dict(together(self.components, scope, self._in_cells))
-        areas = dict(together(self.components, scope, Contribution.area)) if self.at_centres else {}
+        factors, shapes, known = [], [], dict(together(self.components, scope, self._of_one_event))
         for each in self.components:
             a = each.arguments(scope)
             shapes.append(
                 known[each] if each in known else each.cached(a, self._key, partial(self._in_cells, each))
             )
-            if each in areas and each.events is not None:
-                factors.append(scope.evaluate(each.events) / areas[each])
+            if each in known:
+                factors.append(each.fitted_events(scope))
             elif not (self.positions or self.at_centres) and each.events is not None and each.has_plain_yield:
                 factors.append(
                     scope.evaluate(each.events) / linear(partial(np.sum, axis=1, keepdims=True), shapes[-1])
@@ -146,6 +145,11 @@ class BinnedShapeTerm(ShapeTerm):
         found = replace(found, covariance=among)
         at = self.positions[self.axis][0].tolist() if self.positions and self.axis else None
         return [replace(found, edges=None, positions=at) if at else found]
+
+    def _of_one_event(self, each: Contribution, a: ShapeArguments) -> Any:
+        cells = self._in_cells(each, a)
+        is_summed = not (self.positions or self.at_centres)
+        return cells / (linear(partial(np.sum, axis=1, keepdims=True), cells) if is_summed else each.area(a))
 
     def _in_cells(self, each: Contribution, a: ShapeArguments) -> Any:
         if self.at_centres:

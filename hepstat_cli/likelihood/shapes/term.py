@@ -68,10 +68,12 @@ class Scope(dict[str, Any]):
         self.namespace, self.x, self.order = namespace, x, order
         self.fixed = np.zeros(x.shape[1], dtype=bool) if fixed is None else fixed
         self.arguments: dict[Contribution, ShapeArguments] = {}
+        self._evaluated: dict[Formula, Any] = {}
 
     def __missing__(self, name: str) -> Any:
-        if name in self.namespace.derived:
-            for each in unknown_before(name, self.namespace.derived, self):
+        if name in (derived := self.namespace.derived):
+            is_ready = derived.keys().isdisjoint(derived[name].names)
+            for each in [name] if is_ready else unknown_before(name, derived, self):
                 value = self[each] = self._derived(each)
         else:
             number = self.namespace.numbers[name]
@@ -94,8 +96,13 @@ class Scope(dict[str, Any]):
 
     def evaluate(self, formula: Formula) -> Any:
         """A formula's value, with a batch axis even if it is a plain number."""
-        value = formula(self)
-        return value if isinstance(value, Dual) else np.atleast_2d(value).astype(float, copy=False)
+        if formula.names == (formula.text,):
+            return self[formula.text]
+        if (value := self._evaluated.get(formula)) is None:
+            if not isinstance(value := formula(self), Dual):
+                value = np.atleast_2d(value).astype(float, copy=False)
+            self._evaluated[formula] = value
+        return value
 
 
 class Contribution:
@@ -359,11 +366,12 @@ class Mixture:
             total: Array = np.vecdot(term, weights)[:, None]
             return total
 
-        matrix = np.zeros((self.size[0], len(columns), len(columns)))
+        total, matrix = Dual.of(0.0), np.zeros((self.size[0], len(columns), len(columns)))
         for factor, shape in self.parts:
             first = {key: summed(term) for key, term in shape.first.items()}
             second = {key: summed(term) for key, term in shape.second.items()}
-            add_second(matrix, columns, factor * Dual(summed(shape.value), first, second))
+            total = total + Dual(0.0, {}, (factor * Dual(summed(shape.value), first, second)).second)
+        add_second(matrix, columns, total)
         return matrix
 
 
@@ -377,9 +385,11 @@ def add_summed(total: Derivatives, columns: Index, number: Dual) -> Array:
 
 def add_second(matrix: Array, columns: Index, number: Dual) -> None:
     """Add the second derivatives of a (rows, 1) dual to (rows, columns, columns) matrices."""
-    place = {column: k for k, column in enumerate(columns.tolist())}
-    for (one, other), term in number.second.items():
-        i, j = place[one], place[other]
-        matrix[:, i, j, None] += term
-        if i != j:
-            matrix[:, j, i, None] += term
+    if not number.second:
+        return
+    terms = np.empty((len(number.second), len(matrix), 1))
+    for k, term in enumerate(number.second.values()):
+        terms[k] = term
+    i, j = np.searchsorted(columns, list(number.second)).T
+    matrix[:, i, j] += terms[..., 0].T
+    matrix[:, j, i] += (i != j) * terms[..., 0].T

@@ -18,7 +18,7 @@ from hepstat_cli.likelihood.shapes.positivity import negative_minima
 from hepstat_cli.likelihood.shapes.quadrature import ByObservable, Pieces, Windows, inside
 from hepstat_cli.likelihood.shapes.sampler import GridSampler, Sampler
 from hepstat_cli.numerics.arrays import Array
-from hepstat_cli.numerics.dual import value_of
+from hepstat_cli.numerics.dual import linear, value_of
 from hepstat_cli.spec.parametric import Shape
 
 T = TypeVar("T")
@@ -155,6 +155,8 @@ class ShapeNode(ABC):
         """The integrals (rows, bins) over the bins of its own observables, the last running fastest."""
         pieces = Pieces(edges, {name: self.knots_along(name, a.plain()) for name in self.windows})
         nodes, weights = pieces.rule(self.nodes_per_piece)
+        if all(len(edges[name]) == 2 for name in self.windows):
+            return linear(lambda each: np.vecdot(each, weights)[:, None], self.density_at(nodes, a))
         return pieces.in_bins(self.density_at(nodes, a) * weights, self.nodes_per_piece)
 
     def area(self, a: ShapeArguments) -> Any:

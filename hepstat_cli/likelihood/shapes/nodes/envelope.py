@@ -11,6 +11,7 @@ from hepstat_cli.errors import InputError
 from hepstat_cli.likelihood.shapes.nodes.base import Guess, Outline, ShapeArguments, ShapeNode
 from hepstat_cli.likelihood.shapes.nodes.branches import Branch, MakeNode, Sum
 from hepstat_cli.likelihood.shapes.quadrature import Windows
+from hepstat_cli.numerics.dual import select, value_of
 from hepstat_cli.spec.parametric import Shape
 
 MEMBER = "weights[0]"
@@ -33,8 +34,16 @@ class EnvelopeShape(Sum):
         parts = zip(self._shares(a), self.with_arguments(a), strict=True)
         return any(share.any() and part.may_be_negative(own) for share, (part, own) in parts)
 
+    def negative_minima(self, a: ShapeArguments) -> list[Any]:
+        return [
+            dip if share.all() else select(share > 0, dip, 0.0)
+            for share, (part, own) in zip(self._shares(a), self.with_arguments(a), strict=True)
+            for dip in (part.negative_minima(own) if share.any() else ())
+        ]
+
     def _shares(self, a: ShapeArguments) -> list[Any]:
-        return [(np.rint(a.plain()[MEMBER]) == k).astype(float) for k in range(len(self.parts))]
+        member = np.rint(value_of(a[MEMBER]))
+        return a.once("shares", lambda: [(member == k).astype(float) for k in range(len(self.parts))])
 
     def _weighted(self, a: ShapeArguments, measure: Callable[[ShapeNode, ShapeArguments], Any]) -> Any:
         # Members that no row has chosen cost nothing.

@@ -145,16 +145,40 @@ class DoubleCrystalBall(PeakLeaf):
 
     def density(self, x: Array, a: ShapeArguments) -> Any:
         z = (x - a["mean"]) / a["sigma"]
+        if isinstance(z, Dual) and self._has_fixed_tails(a):
+            return z.chain(*self._with_slopes(z.value, a))
         high = z > 0
         distance = select(high, z, -z)
         alpha, n = (select(high, a[f"{role}_high"], a[f"{role}_low"]) for role in ("alpha", "n"))
         return np.exp(select(distance > alpha, _log_tail(distance, alpha, n), -0.5 * z * z))
 
     def integrals(self, edges: Array, a: ShapeArguments) -> Any:
-        z, low, high = (edges - a["mean"]) / a["sigma"], a["alpha_low"], a["alpha_high"]
+        z = (edges - a["mean"]) / a["sigma"]
+        if isinstance(z, Dual) and self._has_fixed_tails(a):
+            # Only the ends of each integral move.
+            density, slope, _ = self._with_slopes(z.value, a)
+            moving = z.chain(np.zeros(density.shape), density, slope)
+            return (linear(differences, moving) + self._between(z.value, a)) * a["sigma"]
+        return self._between(z, a) * a["sigma"]
+
+    def _has_fixed_tails(self, a: ShapeArguments) -> bool:
+        """As they mostly are. The shape is then a function of z alone, with short derivatives."""
+        return not any(isinstance(a[role], Dual) for role in self.roles[2:])
+
+    @staticmethod
+    def _between(z: Any, a: ShapeArguments) -> Any:
+        low, high = a["alpha_low"], a["alpha_high"]
         core = _gaussian_integrals(select(z > high, high, select(-z > low, -low, z)))
-        tails = _tail_integrals(z, high, a["n_high"]) - _tail_integrals(-z, low, a["n_low"])
-        return (core + tails) * a["sigma"]
+        return core + _tail_integrals(z, high, a["n_high"]) - _tail_integrals(-z, low, a["n_low"])
+
+    @staticmethod
+    def _with_slopes(z: Array, a: ShapeArguments) -> tuple[Array, Array, Array]:
+        """The density and its two derivatives in z."""
+        core = np.minimum(np.maximum(z, -a["alpha_low"]), a["alpha_high"])
+        n = np.where(z > 0, a["n_high"], a["n_low"])
+        stretch = core * (z - core) / n
+        density, fall = np.exp(-0.5 * core * core - n * np.log1p(stretch)), core / (1 + stretch)
+        return density, -fall * density, (fall * fall + np.where(z == core, -1.0, fall * fall / n)) * density
 
     def guess(self, outline: Outline, a: ShapeArguments) -> dict[str, Guess]:
         return super().guess(outline, a) | _TWO_TAILS
