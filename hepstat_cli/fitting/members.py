@@ -26,7 +26,7 @@ Change = tuple[list[int], Sequence[int]]
 class MemberSearch:
     """The lowest `fit` over the members, for each row. Unless it `finishes`, a fit may stop half-way.
 
-    The members of the start are fitted first. They mostly win, and the others need then only be shown to lose.
+    The members of the start are fitted first. They mostly win, and the others need only be shown to lose.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class MemberSearch:
         self._best = self._fitted(np.arange(len(start)), self._start, None)
 
     def result(self) -> Minima:
-        """The best fit of each row. Members that lost keep their own values, for the next fit to start from."""
+        """The best fits. Members that lost keep their own values, for the next fit to start from."""
         rows, members = np.arange(len(self._start)), self._members
         if math.prod(map(len, members.values())) <= _MOST_COMBINATIONS:
             self._sweep(rows, [(self._indices, values) for values in product(*members.values())])

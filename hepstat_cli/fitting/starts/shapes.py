@@ -21,8 +21,8 @@ from hepstat_cli.numerics.arrays import Array, Mask, with_value
 
 # Parameters that no shape has a guess for are tried in this many combinations, and fitted from the best.
 _TRIALS, _FITTED_TRIALS = 600, 12
-# A point this close to the minimum of −ln L needs the same grids. A file's values get there in a few steps.
-_NEAR, _TO_NEAR = 3.0, (Round(6, exact=False),)
+# A start from which a few steps gain less than this in −ln L needs the same grids as the fit.
+_NEAR, _FEW_STEPS = 10.0, (Round(2, exact=True, bent=True),)
 
 
 @np.errstate(all="ignore")
@@ -85,8 +85,9 @@ def _refined_for_fit(model: Likelihood, held: Mask) -> Likelihood:
             numerical |= names & each.term.namespace.fenced
     while numerical:
         binned = model.binned(model.observed)
-        near = minimise(binned, binned.observed, x[None], held, tolerance=_NEAR, rounds=_TO_NEAR)
-        x = near.x[0] if near.converged[0] else _best(binned, x[None], held)
+        near = minimise(binned, binned.observed, x[None], held, precise=False, rounds=_FEW_STEPS)
+        if not 0 < binned.nll(x[None], binned.observed)[0] - near.nll[0] < _NEAR:
+            x = _best(binned, x[None], held)
         if (finer := _refined(model, x)).terms == model.terms:
             break
         model = finer
