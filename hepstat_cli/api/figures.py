@@ -11,6 +11,7 @@ from hepstat_cli.report.plots import kinds
 from hepstat_cli.report.plots.chart import Chart
 from hepstat_cli.report.plots.spectra import MOST_FRAMES
 from hepstat_cli.report.plots.subject import NothingToDrawError, PlotRequest
+from hepstat_cli.spec.presentation import Presentation
 
 # Of a fit with more channels, only the summaries are drawn.
 MOST_CHANNELS = 60
@@ -30,12 +31,12 @@ class DocumentFigure(Struct, frozen=True):
         return picture(self.chart, format, dpi)
 
 
-def every_figure(document: Document) -> Iterator[DocumentFigure]:
+def every_figure(document: Document, look: Presentation | None = None) -> Iterator[DocumentFigure]:
     """Each kind of each result that can be drawn, oldest result first, and then the model's.
 
     A fit of many channels gives several figures of one kind, each with a few of the channels.
     """
-    series = [series_of(document)]
+    series = [series_of(document, look)]
     tried = []
     for result, makers in [*reversed(kinds.newest_first(document)), ("model", kinds.OF_MODEL)]:
         # A scan of significances and its look-elsewhere result offer the same figures.

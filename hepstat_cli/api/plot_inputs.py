@@ -58,9 +58,9 @@ def read_series(inputs: Inputs, options: SeriesOptions, labels: list[str]) -> li
     return found
 
 
-def series_of(document: Document) -> Series:
-    """One document, as it is drawn without options."""
-    return Series(document, "", 0, _axes(document, None), presentation_of(document) or Presentation())
+def series_of(document: Document, look: Presentation | None = None) -> Series:
+    """One document along its own axes, with its model's labels unless there is another `look`."""
+    return Series(document, "", 0, _axes(document, None), look or presentation_of(document) or Presentation())
 
 
 def _documents(source: str | InputFile) -> Iterator[Document]:

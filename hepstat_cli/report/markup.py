@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Container, Iterator, Sequence
+from textwrap import wrap
 
 from hepstat_cli.report.labels import plain, printable, written
 from hepstat_cli.report.layout import Printed, PrintedColumn, TablePart, parts, width_of
@@ -21,6 +22,7 @@ _PLUS_MINUS_EMS = 1.222
 # An underscore inside a word is not markup.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|<(?![\d ])|&(?=[\w#])|(?<![^\W_])_|_(?![^\W_])")
 _IN_MATHEMATICS = str.maketrans({"<": r"\lt ", "[": r"\lbrack ", "]": r"\rbrack ", "*": r"\ast ", "`": "'"})
+_LONG_WORD = re.compile(r"(?<![\\A-Za-z0-9])[A-Za-z0-9]{24,}")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -87,8 +89,9 @@ def _centred(cell: Printed) -> str:
 
 
 def _wrapped(cell: Printed, ems: float) -> str:
-    """Long names of parameters have no spaces, so they may break after an underscore."""
-    text = _cell(cell).replace(r"\_", r"\_\allowbreak{}")
+    """Long names of parameters have no spaces, so they may break after an underscore, or in a long word."""
+    text = _LONG_WORD.sub(lambda word: r"\allowbreak{}".join(wrap(word[0], 8)), _cell(cell))
+    text = text.replace(r"\_", r"\_\allowbreak{}")
     return (
         rf"\parbox[t]{{{ems:.1f}em}}{{\raggedright{{}}{text}\strut}}"
         if width_of(cell) > 1.8 * ems

@@ -32,7 +32,6 @@ MEANT = {
     "limt –n 3 -b 1 -b 1 —cl 0.9 -seed 2 --metod toy": "limit -n 3 -b 1 -b 1 --cl 0.9 --seed 2 --method toys",
     "-n 3 -b 1 limit": "limit -n 3 -b 1",
     "limit in --observed": "limit in",
-    "belt --gaussian -1+-0.3": "belt --gaussian -1 --sigma 0.3",
     "propagate a=3+-1 a^2": "propagate a=3+-1 --derive 'result=a^2'",
     "pyhf fit in --fix mu 0 --stat-only out.tex": "fit in --fix mu=0 --fix systematics -o out.tex",
     "plot in a.pdf --logy --type pull": "plot in --log y --kind pulls -o a.pdf",

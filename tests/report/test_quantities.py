@@ -100,3 +100,18 @@ def test_every_name_of_a_table_is_listed():
     names = set(re.findall(r'(?:\bname=|_summary\(\s*)"([\w-]+)"', sources))
     assert len(names) > 25
     assert names <= set(" ".join(_OF_RESULT.values()).split())
+
+
+def test_plot_writes_a_page_with_its_names(hepstat):
+    path, _ = run(hepstat, "combine a=1+-1 b=2+-1 --prediction 0")
+    assert hepstat.text("plot", path, "--format", "html").count("<img") == 1
+    path, _ = run(hepstat, "limit -n 0 -b 0")
+    hepstat.text("plot", path, "--name", "background=Fakes", "-o", "page.html")
+    assert "Fakes" in (hepstat.folder / "page.html").read_text()
+    assert "to a page" in hepstat.refusal("plot", path, "--kind", "cls", "-o", "page.html", status=2)
+
+
+def test_a_gaussian_measurement_takes_its_error(hepstat):
+    """Table X of Feldman and Cousins, at 1.5."""
+    belt = run(hepstat, "belt --gaussian 0.150(100)")[1]["belt"]
+    assert (belt["lower"], belt["upper"]) == pytest.approx((0.022, 0.314), abs=6e-4)

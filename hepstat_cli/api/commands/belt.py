@@ -8,10 +8,11 @@ from hepstat_cli.api.converting import DeriveOptions, conversion
 from hepstat_cli.api.inputs.source import has_typed_trials, read_model, refuse_model
 from hepstat_cli.api.inputs.trials import typed_trials
 from hepstat_cli.api.jobs import EvaluationOptions, evaluate, workers
-from hepstat_cli.api.options.access import given, parsed_each, refuse
+from hepstat_cli.api.options.access import given, parsed, parsed_each, refuse
 from hepstat_cli.api.options.declare import (
     NumberLists,
     Option,
+    Text,
     between,
     confidence_level,
     section,
@@ -26,6 +27,7 @@ from hepstat_cli.errors import UsageError, option
 from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.testing.belt.plan import BeltPlan, Ordering
 from hepstat_cli.spec.grid import SignalGrid
+from hepstat_cli.syntax.quantities import parse_quantity
 
 if TYPE_CHECKING:
     from hepstat_cli.document.results.belt import BeltResult
@@ -45,7 +47,7 @@ class BeltMethodOptions(ToyOptions, total=False):
 
 @section("Instead of a model")
 class MeasurementOptions(TypedDict, total=False):
-    gaussian: Annotated[float | None, Option("A measurement of a mean that cannot be negative.")]
+    gaussian: Annotated[Text, Option("A measurement of a mean that cannot be negative.", "X[+-S]")]
     sigma: Annotated[float | None, Option("That measurement's error.", "S", check=between(1e-150, 1e150))]
 
 
@@ -152,7 +154,12 @@ def _region(document: Document, pois: list[str], options: BeltOptions) -> Docume
 def _gaussian(options: BeltOptions) -> "BeltResult":
     from hepstat_cli.inference.testing.belt.gaussian import gaussian_belt
 
-    measured, sigma = options["gaussian"], options["sigma"]
+    typed = parsed(options, "gaussian", parse_quantity)
+    measured, sigma = typed.value if typed else None, options["sigma"]
+    if typed and typed.has_error:
+        refuse(options, "sigma", "to a measurement that has its error")
+        if not typed.is_symmetric or not 1e-150 <= (sigma := typed.plus) <= 1e150:
+            raise UsageError("it takes one error, from 1e-150 to 1e150", place=option("gaussian"))
     if sigma is None:
         raise UsageError(f"{option('gaussian')} needs {option('sigma')}, the error of the measurement")
     if abs(measured or 0) > 1e12 * sigma:

@@ -18,6 +18,7 @@ from hepstat_cli.api.plot_requests import (
     request_of,
 )
 from hepstat_cli.api.points.options import TheoryOptions
+from hepstat_cli.api.presenting import PresentationOptions
 from hepstat_cli.api.registry import CommandOutput, Inputs
 from hepstat_cli.api.writing import CONSOLE, on_terminal, output_file, require_writable
 from hepstat_cli.errors import UsageError, option
@@ -26,9 +27,11 @@ from hepstat_cli.syntax.ranges import parse_range
 
 if TYPE_CHECKING:
     from hepstat_cli.report.plots.chart import Chart, Stamp
+    from hepstat_cli.report.plots.subject import Series
 
-PictureFormat = Literal["pdf", "png", "svg", "text"]
+PictureFormat = Literal["pdf", "png", "svg", "text", "html"]
 _SUFFIXES: dict[str, PictureFormat] = {".pdf": "pdf", ".png": "png", ".svg": "svg", ".txt": "text"}
+_SUFFIXES |= {".html": "html"}
 _IN_PLANE = ("contour", "ellipses", "exclusion", "p0-map")
 
 
@@ -73,22 +76,35 @@ def run(inputs: Inputs, options: PlotOptions) -> CommandOutput:
 
     The picture is of the newest result, unless `kind` asks for another. Several documents are overlaid, or
     with `scan` make one scan. With `output` the document passes on unchanged, so that a pipe can draw several
-    pictures; of overlaid documents, the first does.
+    pictures; of overlaid documents, the first does. HTML is a page with every table and figure.
     """
     from hepstat_cli.api.plot_inputs import read_series
+
+    format = _checked_format(options)
+    series = read_series(inputs or ["-"], options, texts(options, "label"))
+    picture = _page(series, options) if format == "html" else _drawn(_chart(series, options), format, options)
+    is_changed = given(options, (TheoryOptions, "scan")) or len(series) < len(inputs)
+    passed_on = series[0].document if output_file(options) else None
+    return CommandOutput(passed_on, picture, is_unchanged=not is_changed)
+
+
+def _page(series: list["Series"], options: PlotOptions) -> bytes:
+    from hepstat_cli.api.reporting import whole_page
+
+    if len(series) > 1:
+        raise UsageError("a page shows one document", f"name one, or join them with {option('scan')}")
+    return whole_page(series[0].document, series[0].look, _stamp(options))
+
+
+def _chart(series: list["Series"], options: PlotOptions) -> "Chart":
     from hepstat_cli.report.plots.kinds import choose
 
-    format, stamp = _checked_format(options), _stamp(options)
-    series = read_series(inputs or ["-"], options, texts(options, "label"))
     request = request_of(series, options)
     request = replace(request, unit=options["unit"] or "", xlabel=options["xlabel"], log=options["log"])
     kind, chart = choose(request, options["kind"], ALONG_AXES if given(options, PlaneOptions) else ())
     for keywords, kinds in KINDS_OF.items():
         refuse(options, () if kind in kinds else keywords, f"to {option('kind', kind)}")
-    is_changed = given(options, (TheoryOptions, "scan")) or len(series) < len(inputs)
-    picture = _drawn(replace(_restyled(chart, kind, options), stamp=stamp), format, options)
-    passed_on = series[0].document if output_file(options) else None
-    return CommandOutput(passed_on, picture, is_unchanged=not is_changed)
+    return replace(_restyled(chart, kind, options), stamp=_stamp(options))
 
 
 def _checked_format(options: PlotOptions) -> PictureFormat:
@@ -103,10 +119,13 @@ def _checked_format(options: PlotOptions) -> PictureFormat:
         require_writable(file)
         implied = _SUFFIXES.get(Path(file).suffix.lower())
         if (format := options["format"] or implied) is None or implied not in (None, format):
-            cause = f"the name must end in .pdf, .png, .svg or .txt, as {option('format')} says"
+            cause = f"the name must end in .pdf, .png, .svg, .txt or .html, as {option('format')} says"
             raise UsageError(cause, place=option("output", file))
     refuse(options, () if format == "png" else "dpi", f"to {format}")
     refuse(options, ("size", StyleOptions) if format == "text" else (), "to text")
+    if format == "html":
+        of_all = (StyleOptions, PresentationOptions, TheoryOptions, "scan", "output", "format", "no_model")
+        refuse(options, PlotOptions, "to a page, which has every figure", but=of_all)
     return format
 
 

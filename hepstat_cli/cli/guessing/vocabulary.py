@@ -4,8 +4,6 @@ Each table maps hepstat's words to other names for them, in lower case and witho
 `{}` stands for a value, and `|` parts alternatives, of which the first that the command has is taken.
 """
 
-from hepstat_cli.syntax.quantities import PLUS_MINUS
-
 PROGRAMS = ("hepstat", "pyhf", "cabinetry")
 # A last input with such a suffix, which does not exist, is meant as the output.
 OUTPUTS = (".pdf", ".png", ".svg", ".tex", ".html", ".md")
@@ -57,6 +55,8 @@ OPTIONS = {
     "--chi2 {}": "chisq chisquare",
     "--dof {}": "df ndof",
     "--correlation {}": "rho corr",
+    "--scale-factor": "pdg pdgscale scalepdg pdgscalefactor inflate",
+    "--prediction {}": "theory sm",
     "--derive {}": "formula expr expression",
     "--mass {}": "m mh",
     "--poi {}": "redefinesignalpois",
@@ -83,7 +83,7 @@ OPTIONS = {
 BACKGROUND_ERRORS = r"(?:b|bg|bkg|background)?(?:err|error|unc|uncertainty|syst)|sigmab|db"
 
 # Two numbers in one value: what parts them, and the option of the second.
-PAIRS = {"--gaussian": (PLUS_MINUS, "--sigma"), "--chi2": ("/", "--dof")}
+PAIRS = {"--chi2": ("/", "--dof")}
 
 # What bare numbers are for, by the command as it was typed, or else as it was meant, and by their count.
 _COUNTS = {1: "-n {} -b 0", 2: "-n {} -b {}", 3: "-n {} -b {}+-{}"}

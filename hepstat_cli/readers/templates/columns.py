@@ -175,9 +175,9 @@ def _quantities(table: TextTable, rows: list[Row], column: int, blank: Histogram
     """The values, and their errors above and below, if the cells have any."""
     if not any(_WITH_ERROR.search(row.cells[column]) for row in rows):
         return None
+    for row in (row for row in rows if not _WITH_ERROR.search(row.cells[column])):
+        raise table.fault(row, column, f"{row.cells[column]!r} has no error, but other cells have one")
     found = [table.quantity(row, column) for row in rows]
-    for row in (row for row, each in zip(rows, found, strict=True) if not each.has_error):
-        raise table.fault(row, column, f"{row.cells[column]} has no error, but other cells have one")
     return [replace(blank, values=[getattr(e, part) for e in found]) for part in ("value", "plus", "minus")]
 
 
