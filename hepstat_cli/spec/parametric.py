@@ -13,7 +13,7 @@ from hepstat_cli.spec.config import Config, Settings, Spec
 SIGNAL_YIELD = "signal_yield"
 # The name of a lone observable.
 OBSERVABLE = "x"
-MOST_OBSERVABLES = 4
+MOST_OBSERVABLES = 3
 # In the window of one observable.
 MOST_GAPS = 100
 

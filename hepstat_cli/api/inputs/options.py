@@ -124,7 +124,7 @@ class RooFitOptions(TypedDict, total=False):
 
 @declare.section("Events")
 class EventOptions(TypedDict, total=False):
-    observable: Annotated[Texts, Option("Fit this branch or formula of events; up to 4 times.", "FORMULA")]
+    observable: Annotated[Texts, Option("Fit this branch or formula of events; up to 3 times.", "FORMULA")]
     cut: Annotated[Texts, Option("Keep the events that pass, in Python or ROOT spelling.", "FORMULA")]
     weight: Annotated[Texts, Option("A factor of simulated events' weight; data have none.", "FORMULA")]
     bins: Annotated[NumberAxes, Option("COUNT equal bins, or edges with commas between.", "FROM:TO:COUNT")]

@@ -47,8 +47,7 @@ from hepstat_cli.spec.parametric import EventData, EventObservable
 _CHUNK = 12_000
 # By the number of observables: the even bins of each window, the most that one is cut into for the sake of a
 # peak, and the nodes to a piece in Asimov data. More observables get fewer, to keep their product small.
-_BASE_BINS, _MOST_CUTS = {1: 100, 2: 20, 3: 10, 4: 10}, {1: 20, 2: 3, 3: 1, 4: 1}
-_ASIMOV_ORDER = {1: 4, 2: 3, 3: 2, 4: 2}
+_BASE_BINS, _MOST_CUTS, _ASIMOV_ORDER = {1: 100, 2: 20, 3: 10}, {1: 20, 2: 3, 3: 1}, {1: 4, 2: 3, 3: 2}
 # A floating width stops at this share of the window: the likelihood of a spike on one event has no bound.
 FINEST = 1 / 500
 # Toys at more points than this, as with drawn nuisances, share the work of drawing, so many shapes at a time.

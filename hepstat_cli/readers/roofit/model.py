@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, UsageError, listed, located, option
+from hepstat_cli.likelihood.shapes.gaps import outside
 from hepstat_cli.readers.roofit.categories import CategoryPdf, efficiency_channel, states_of
 from hepstat_cli.readers.roofit.choice import Wishes, chosen_config, chosen_data, warn_of_loose_constraints
 from hepstat_cli.readers.roofit.components import (
@@ -244,6 +245,9 @@ class _Assembly:
                 raise InputError(f"{data!r} has no events, and {pdf!r} is not extended")
             return
         categories = {k: each for k, each in used.items() if isinstance(each, RooCategory)}
+        if window and t.uses(pdf) & self.conditional and not is_extended(pdf) and not categories:
+            self.shapes.append(self._between_gaps(name, main, data, over, window))
+            return
         # Where only a part of the events is counted, their total floats, which comes to the same.
         is_scaled = not is_extended(pdf) and bool(window or categories or coefficient_range(main, over))
         events = t.new_yield(f"{name}_events", data.total) if is_scaled else number(data.total)
@@ -265,6 +269,18 @@ class _Assembly:
                 if stretches_of(normalisation, own) not in ({}, {k: whole[k] for k in own if k in whole}):
                     raise refusal(each, f"it alone is normalised over {normalisation!r}", "clear that range")
         return self.wishes.fit_range.in_channel(name, over) if self.wishes.fit_range else whole
+
+    def _between_gaps(
+        self, name: str, pdf: RooNode, data: RooDataset, over: Observables, window: dict[str, Window]
+    ) -> ParametricChannel:
+        """A conditional pdf in a fit range. It is normalised there for each event, which no mask can do."""
+        gaps = {k: left_out(each, over[k]) for k, each in window.items()}
+        data = rows_of(data, np.all([outside(each, data.columns[k]) for k, each in gaps.items()], axis=0))
+        own = channel_data(data, over, sorted(self.t.uses(pdf) & self.conditional))
+        own = replace(own, observables=[replace(o, gaps=gaps.get(o.name, [])) for o in own.observables])
+        self.titles |= titles_of(name, over)
+        whole = Component(pdf.name, self.t.shape(pdf, over), number(data.total))
+        return ParametricChannel(name, [whole], own, is_extended=False)
 
     def _add_templates(
         self, name: str, pdf: RooNode, over: Observables, data: RooDataset, window: dict[str, Window]

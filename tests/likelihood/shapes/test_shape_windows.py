@@ -140,7 +140,7 @@ def test_each_channel_has_its_window(events):
         ({"cut": "m > 200"}, "leaves nothing"),
         ({"signal_shape": "gauss(125, 2)"}, "lies in a gap"),
         ({"signal_shape": "gauss(sigma=2)", "fix": "signal_mean=125"}, "lies in a gap"),
-        ({"observable": ["m", "mev", "side", "2*m", "3*m"]}, "limit of 4"),
+        ({"observable": ["m", "mev", "side", "2*m"]}, "limit of 3"),
         ({"observable": ["m", "side"]}, "names no observable"),
         ({"observable": ["m", "side"], "window": {"m": (100, 160), "t": (0, 1)}}, "no observable 't'"),
         ({"observable": ["m", "side"], "window": {"m": (100, 160)}}, "side=FROM:TO"),

@@ -310,3 +310,22 @@ def test_a_damaged_file_is_read_or_refused(name, rounds=30):
         except HepstatError:
             refused += 1
     assert 0 < refused < rounds
+
+
+def test_bin_counts_are_integrals_over_the_bins():
+    axes, counts = [{"name": "x", "min": 0, "max": 3, "nbins": 3}], np.array([9, 4, 1])
+    falling = {"name": "falling", "type": "exponential_dist", "x": "x", "c": "mu"}
+    pdf = {
+        "name": "pdf",
+        "type": "bincounts_extended_dist",
+        "rate": 14,
+        "distribution": "falling",
+        "axes": axes,
+    }
+    data = {"name": "events", "type": "binned", "axes": axes, "contents": counts.tolist()}
+
+    def nll(mu):
+        return -counts @ np.log(np.diff(stats.truncexpon.cdf(np.arange(4), 3 * mu, scale=1 / mu)))
+
+    given = document([pdf, falling], [data], parameter_points=values(mu=1.0))
+    assert_allclose(nll_change(given, mu=1.4), nll(1.4) - nll(1.0))

@@ -288,3 +288,16 @@ def test_the_yield_of_an_extension_counts_the_events_in_the_window():
         return n - np.log(n * stats.truncnorm.pdf(inside, 3.8 - mean, 6 - mean, mean)).sum()
 
     assert nll_at(spec, n=2, mean=4) - nll_at(spec, n=4, mean=5) == pytest.approx(nll(2, 4) - nll(4, 5))
+
+
+def test_a_conditional_pdf_is_normalised_in_the_window_for_each_event():
+    error, errors = variable("error", 1, 0.1, 3), np.array([1.0, 0.5, 2.0, 1.5, 0.7])
+    data = RooDataset("data", {"x": X, "error": error}, {"x": EVENTS, "error": errors})
+    wishes = {"conditional": ["error"], "fit_range": FitRange(windows={"x": [(3.8, 6)]})}
+    spec = read(pdf("RooGaussian", x=X, mean=MEAN, sigma=error), datasets=[data], **wishes)
+    x, sigma = EVENTS[[1, 2, 4]], errors[[1, 2, 4]]
+
+    def nll(mean):
+        return -stats.truncnorm.logpdf(x, (3.8 - mean) / sigma, (6 - mean) / sigma, mean, sigma).sum()
+
+    assert nll_at(spec, mean=4) - nll_at(spec, mean=5) == pytest.approx(nll(4) - nll(5))

@@ -23,7 +23,7 @@ from hepstat_cli.spec.parametric import Shape
 
 T = TypeVar("T")
 # Along each observable, by their number.
-_PROBES = {1: 129, 2: 33, 3: 11, 4: 7}
+_PROBES = {1: 129, 2: 33, 3: 11}
 
 
 class ShapeArguments(dict[str, Any]):

@@ -65,6 +65,14 @@ class FormulaShape(ShapeNode):
             )
         return density
 
+    def integrals_in(self, edges: ByObservable, a: ShapeArguments) -> Any:
+        own, bins = self, min(len(edges[name]) - 1 for name in self.windows)
+        if len(self.windows) > 2 and bins >= 2 * self._panels:
+            # The nodes of three axes multiply. Bins that are finer than the panels need fewer.
+            own = copy.copy(self)
+            own.nodes_per_piece = 2 if bins >= 4 * self._panels else 3
+        return ShapeNode.integrals_in(own, edges, a)
+
     def may_be_negative(self, a: ShapeArguments) -> bool:
         return True
 
@@ -94,6 +102,9 @@ class FormulaShape(ShapeNode):
             versions.append(copy.copy(versions[-1]))
             versions[-1]._panels *= 2
             versions[-1].extra_nodes *= 2
+            # In three observables, the finest rule is too dear to try without need.
+            if len(self.windows) > 2 and abs(versions[-2].area(a) / versions[-1].area(a) - 1) < 1e-7:
+                return versions[-2]
         areas = np.array([each.area(a).item() for each in versions])
         # A step in a formula converges slowly; the finest rule is then as good as any.
         wrong = np.flatnonzero(np.abs(areas - areas[-1]) > 1e-9 * abs(areas[-1]))
