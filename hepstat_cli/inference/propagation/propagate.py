@@ -99,7 +99,8 @@ def _quantity(name: str, chain: dict[str, Formula], inputs: Measurements) -> Pro
         return values - value, slopes
 
     region = OneSigmaRegion(inputs)
-    sides = np.array([region.reach(response, side) for side in (1, -1)])
+    # Adding zero turns −0 into 0.
+    sides = np.array([region.reach(response, side) for side in (1, -1)]) + 0.0
     quantity = _first_order(chain[name].text, float(value), slope, inputs, region)
     if quantity.error is not None:
         departure = np.abs(sides - (quantity.plus, quantity.minus)).max()
