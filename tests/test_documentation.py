@@ -89,7 +89,7 @@ WEIGHTED = f"dimuon.csv --observable mass --window 2.8:3.4 --weight 1+eta^2 {PEA
     [
         ("model hists.root --to hs3", "not one of pyhf"),
         *((f"{command} {WEIGHTED}", "weighted events") for command in ("profile", "limit", "significance")),
-        (f"fit dimuon.csv {PEAK} " + " ".join(f"--observable x{n}=mass" for n in range(5)), "limit of 4"),
+        (f"fit dimuon.csv {PEAK} " + " ".join(f"--observable x{n}=mass" for n in range(4)), "limit of 3"),
         ("profile datacard.txt --poi r --poi lumi --poi jets", "one parameter, or two"),
         (
             f"belt dimuon.csv --observable mass --window 2.8:3.4 {PEAK} --poi signal_yield,signal_mean",
