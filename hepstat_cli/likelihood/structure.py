@@ -2,13 +2,15 @@
 
 from collections.abc import Container, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import Struct
 
 from hepstat_cli.numerics.arrays import Array, Index, Mask
-from hepstat_cli.syntax.formula import Formula, unknown_before
+
+if TYPE_CHECKING:
+    from hepstat_cli.syntax.formula import Formula
 
 # The powers of a parameter in a sum: {1} for 3·μ, {0, 2} for 1 + μ². `None` if it is no such sum, as exp(μ).
 Powers = frozenset[float] | None
@@ -63,10 +65,10 @@ class FormulaPowers(dict[str, "_Symbol"]):
     The `ignored` names count as constants.
     """
 
-    def __init__(self, derived: Mapping[str, Formula], ignored: Container[str] = ()) -> None:
+    def __init__(self, derived: Mapping[str, "Formula"], ignored: Container[str] = ()) -> None:
         self._derived, self._ignored = derived, ignored
 
-    def of(self, formula: Formula) -> dict[str, Powers]:
+    def of(self, formula: "Formula") -> dict[str, Powers]:
         """By parameter. In one that is absent, the formula is constant."""
         if not (varied := [key for name in formula.names for key in self[name].powers]):
             return {}
@@ -76,6 +78,8 @@ class FormulaPowers(dict[str, "_Symbol"]):
     def __missing__(self, name: str) -> "_Symbol":
         if name not in self._derived:
             return _Symbol({} if name in self._ignored else {name: PROPORTIONAL})
+        from hepstat_cli.syntax.formula import unknown_before
+
         for each in unknown_before(name, self._derived, self):
             self[each] = _Symbol(self.of(self._derived[each]))
         return self[name]

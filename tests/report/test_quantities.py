@@ -115,3 +115,17 @@ def test_a_gaussian_measurement_takes_its_error(hepstat):
     """Table X of Feldman and Cousins, at 1.5."""
     belt = run(hepstat, "belt --gaussian 0.150(100)")[1]["belt"]
     assert (belt["lower"], belt["upper"]) == pytest.approx((0.022, 0.314), abs=6e-4)
+
+
+@pytest.mark.parametrize(("header", "error"), [("syst (68% CL)", 4), ("syst 95%", 4), ("syst in %", 0.4)])
+def test_a_confidence_level_in_a_header_is_no_unit(hepstat, header, error):
+    hepstat.write("values.csv", f"name,value,stat,{header}\na,10,3,4\nb,10,3,4\n")
+    average = run(hepstat, "combine values.csv --correlation 0")[1]["combine"]
+    assert average["error"] == pytest.approx(math.hypot(3, error) / math.sqrt(2))
+
+
+def test_a_wide_matrix_has_numbered_columns(hepstat):
+    sources = [f"--norm-syst=a_rather_long_name_of_source_{n}:background=5%" for n in range(5)]
+    words = ["fit", "-n", "30", "-b", "10", *sources, "--table", "correlation", "--format"]
+    assert hepstat.text(*words, "latex").count(r"\begin{tabular}") == 1
+    assert hepstat.text(*words, "csv").startswith("Parameter,mu,a_rather")

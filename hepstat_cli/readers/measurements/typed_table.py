@@ -12,7 +12,7 @@ from hepstat_cli.readers.measurements.error_cells import parse_cell, without_mar
 from hepstat_cli.readers.templates.naming import DEFAULT_ROLES, ROLES
 from hepstat_cli.readers.text.rows import Row
 from hepstat_cli.readers.text.table import TextTable, is_remark_name, read_table
-from hepstat_cli.readers.text.units import conversion, is_percent, split_unit
+from hepstat_cli.readers.text.units import conversion, is_percent, mentions_percent, split_unit
 from hepstat_cli.readers.totals import names_total
 from hepstat_cli.spec.typed_table import RowRole, TypedCell, TypedRow, TypedTable
 from hepstat_cli.syntax.names import fold, matching, require_matching
@@ -83,7 +83,7 @@ def read_typed_table(file: InputFile, ignored: Sequence[str] = (), sources: Sequ
     for number, name in enumerate(names):
         unit = table.units[columns[number]] or table.units[label]
         with located(f"{file.name}: column {name!r}"):
-            percent = is_percent(unit) or "%" in name + table.header[label]
+            percent = is_percent(unit) or mentions_percent(name) or mentions_percent(table.header[label])
             _convert(rows, number, "%" if percent else unit, units)
             _unify_percent(rows, number, percent)
     return TypedTable(file.name, names, rows)

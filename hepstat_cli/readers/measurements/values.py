@@ -14,7 +14,7 @@ from hepstat_cli.readers.measurements.summaries import without_summary, without_
 from hepstat_cli.readers.templates.naming import has_companion_ending
 from hepstat_cli.readers.text.json_table import json_table, strict_json
 from hepstat_cli.readers.text.table import TextTable
-from hepstat_cli.readers.text.units import conversion, is_percent, split_unit
+from hepstat_cli.readers.text.units import conversion, is_percent, mentions_percent, split_unit
 from hepstat_cli.spec.measurements import ONLY_OBSERVABLE, Error, ErrorSource, Measurements
 from hepstat_cli.syntax.assignments import split_optional_name
 from hepstat_cli.syntax.digits import typed_decimals
@@ -166,7 +166,9 @@ def _sources(table: TextTable, columns: list[int], unit: str | None) -> list[Err
     own = {n: table.units[n] or split_unit(table.header[n], True)[1] for n in columns}
     # Beside a value in per cent, an error in per cent is in points of it.
     relative = {
-        n for n in columns if (is_percent(own[n]) or "%" in table.header[n]) and not is_percent(unit or "")
+        n
+        for n in columns
+        if (is_percent(own[n]) or mentions_percent(table.header[n])) and not is_percent(unit or "")
     }
     stated = [own[column] for column in columns if own[column] and column not in relative]
     sources = []

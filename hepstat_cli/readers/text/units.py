@@ -15,6 +15,7 @@ _BRACKETS = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]+)\]|\(([^()]{2,}|%)\))", re.DOT
 _BARE = re.compile(r"(.*?[^\d\s_/])(?:\s*(%)|[\s_/]+(?:in )?([kMGT]eV))", re.DOTALL)
 _MARKUP = re.compile(r"[$\\{}\s×]|times|text|mathrm")
 _POWER = re.compile(r"x?(?:10(?:\^|\*\*)|1e)([+-]?\d{1,2})")
+_LEVEL = re.compile(r"(?<![\d.])(?:68|90|95|99)(?:\.\d+)?\s*\\?%|\d\s*\\?%(?=[\s_-]*[^\W\d])")
 _EVENTS = re.compile(r"(?:events|counts|entries)(?:/(?:bin|\(?\d.*))?")
 
 
@@ -36,6 +37,11 @@ def is_unit(text: str) -> bool:
 def is_percent(unit: str) -> bool:
     """Whether a unit is per cent."""
     return _parts(unit) in ((0, "%"), (0, "pct"))
+
+
+def mentions_percent(header: str) -> bool:
+    """Whether a header has a per cent sign, other than that of a confidence level, as in "syst (68% CL)"."""
+    return "%" in _LEVEL.sub("", header)
 
 
 def counts_events(unit: str) -> bool:

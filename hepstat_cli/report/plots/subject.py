@@ -239,4 +239,7 @@ def agreement_note(chi2: float | None, dof: int | None, p_value: float | None) -
 
 def three_digits(number: float) -> str:
     """A limit or a p-value for a label, to three digits."""
-    return value_text(float(f"{number:.3g}"))
+    rounded = float(f"{number:.3g}")
+    if rounded != number and 1e-3 <= abs(rounded) < 100:
+        return f"{rounded:#.3g}".replace("-", "−")
+    return value_text(rounded)

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from msgspec.structs import replace
-
 from hepstat_cli.document.results.derived import DerivedQuantities
 from hepstat_cli.document.results.fit import FitResult, FittedParameter
 from hepstat_cli.report.pieces import piece_around, pieces_in_words
@@ -21,6 +19,8 @@ _MOST_REASONS = 5
 _NOTABLE_PULL = 2
 # In print. A larger matrix would run over many pages.
 _MOST_CORRELATED = 30
+# Characters in all. Beyond them, the columns of a matrix are headed by the numbers of its rows.
+_LONGEST_HEADINGS = 100
 
 
 def fit_tables(result: FitResult) -> list[Table]:
@@ -125,17 +125,17 @@ def _correlation(result: FitResult) -> Table:
     places = {name: number for number, name in enumerate(result.correlation.names)}
     names, matrix = [name for name in by_interest(result) if name in places], result.correlation.matrix
 
-    def among(shown: list[str], *notes: str) -> Table:
-        rows = [[a, *(fixed(matrix[places[a]][places[b]], 2) for b in shown)] for a in shown]
-        return Table("Correlation", ["Parameter", *shown], rows, notes=[each for each in notes if each])
-
-    reason = sentence(result.correlation.reason)
-    if len(names) <= _MOST_CORRELATED:
-        return among(names, reason)
-    note = f"These are the first {_MOST_CORRELATED} of {len(names)} parameters. CSV and the JSON have all."
-    rows = [[a, *(matrix[places[a]][places[b]] for b in names)] for a in names]
-    flat = Table("Correlation", ["Parameter", *names], rows)  # type: ignore[arg-type]
-    return replace(among(names[:_MOST_CORRELATED], note, reason), flat=flat)
+    shown, title = names[:_MOST_CORRELATED], "Correlation"
+    cut = f"These are the first {len(shown)} of {len(names)} parameters. CSV and the JSON have all."
+    notes = [each for each in (cut * (shown != names), sentence(result.correlation.reason)) if each]
+    rows: list[list[Cell]] = [[a, *(fixed(matrix[places[a]][places[b]], 2) for b in shown)] for a in shown]
+    if shown == names and sum(map(len, names)) <= _LONGEST_HEADINGS:
+        return Table(title, ["Parameter", *names], rows, notes=notes)
+    whole: list[list[Cell]] = [[a, *(matrix[places[a]][places[b]] for b in names)] for a in names]
+    flat = Table(title, ["Parameter", *names], whole)
+    numbers = [str(number) for number in range(1, len(shown) + 1)]
+    rows = [[number, *row] for number, row in zip(numbers, rows, strict=True)]
+    return Table(title, ["", "Parameter", *numbers], rows, notes=notes, keys=2, flat=flat)
 
 
 def _derived(derived: DerivedQuantities) -> list[Table]:
