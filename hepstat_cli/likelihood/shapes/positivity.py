@@ -106,7 +106,8 @@ class EdgePenalty:
 
 
 def _third(number: int, array: Array) -> Array:
-    return np.split(array, 3, axis=1)[number]
+    size = array.shape[1] // 3
+    return array[:, number * size : (number + 1) * size]
 
 
 def _least_of_parabola(left: Any, middle: Any, right: Any) -> Any:

@@ -66,6 +66,11 @@ class Convolution(Branch):
         nodes, weights = pieces.rule(2)
         return pieces.in_bins(self.density_at(nodes, a) * weights, 2)
 
+    def area(self, a: ShapeArguments) -> Any:
+        # Over one cell, the four basis functions integrate to these shares of its length.
+        weights = np.convolve(np.ones(self._cells), [1, 11, 11, 1]) * (self._span / self._cells / 24)
+        return linear(lambda c: (c @ weights)[:, None], self._spline(a))
+
     def knots_along(self, name: str, a: ShapeArguments) -> Array:
         # Closest where the spline bends most.
         bending = np.cumsum(np.cbrt(np.abs(np.diff(self._spline(a), 2))), axis=1)
@@ -111,16 +116,16 @@ class Convolution(Branch):
 
     def _convolved(self, own: ShapeArguments, other: ShapeArguments) -> Any:
         (shape, resolution), cells, stride = self.parts, self._cells, self._cells // 32
-        blur = resolution.integrals_in({self._name: self._grid(-cells - 0.5, cells + 0.5) - self._low}, other)
+        offsets = self._grid(-cells - 0.5, cells + 0.5) - self._low
         # Beyond the resolution's reach, the shape may be undefined, or so large that it drowns the rest.
-        sizes = np.abs(value_of(blur))
+        sizes = np.abs(resolution.integrals_in({self._name: offsets[::stride]}, other.plain()))
         matter = np.flatnonzero((sizes > _NEGLIGIBLE * sizes.max(axis=1, keepdims=True)).any(axis=0))
-        first = matter.min(initial=cells) // stride * stride
-        last = -(-matter.max(initial=cells) // stride) * stride
+        first, last = (stride * matter).min(initial=cells), (stride * (matter + 1)).max(initial=cells)
+        blur = resolution.integrals_in({self._name: offsets[first : last + 2]}, other)
         edges = self._grid(cells - last - 2.5, 2 * cells - first + 2.5)
         size = 1 << (len(edges) - 2).bit_length()
         spectrum = linear(lambda f: np.fft.rfft(f, size), shape.integrals_in({self._name: edges}, own))
-        spectrum = spectrum * linear(lambda g: np.fft.rfft(g[:, first : last + 1], size), blur)
+        spectrum = spectrum * linear(lambda g: np.fft.rfft(g, size), blur)
         whole = linear(lambda each: np.fft.irfft(each, size), spectrum)
         inside = linear(lambda c: c[:, last - first : last - first + cells + 5], whole)
         sharpened = linear(lambda c: c[:, 1:-1] - 0.25 * np.diff(c, 2), inside)
