@@ -84,6 +84,10 @@ def stiffen_towards_bounds(at: Derivatives, x: Array, bounds: tuple[Array, Array
     """
     scale, room = at.hessian.scale(), np.where(at.gradient > 0, x - bounds[0], bounds[1] - x)
     at.hessian.diagonal += np.where(room > 0, np.maximum(0.5 * np.abs(at.gradient) / room - scale, 0), 0)
+    # The wall at an edge of positivity says nothing of how far a step may go along it.
+    for edge in at.edges:
+        stiffness = 2 * edge.penalty / np.maximum(np.vecdot(edge.heights, edge.heights), 1e-300)
+        scale = np.abs(scale - stiffness[:, None] * np.vecdot(edge.slopes, edge.slopes))
     return scale
 
 

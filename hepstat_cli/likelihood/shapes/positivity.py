@@ -18,6 +18,8 @@ from hepstat_cli.numerics.dual import Dual, linear, select, value_of
 
 # A stiffer wall would hide the curvature along it, which gives the errors, in the Hessian's rounding.
 OVERSTEP = 1e-5
+# In units of N: more than the data pull with at any minimum.
+_MOST_PULL = 3.0
 # A dip between two probes is looked at more closely if it may reach this far below the lower one, in units of
 # the second difference there. A parabola reaches 1/8.
 _MAY_DIP = 1.0
@@ -97,9 +99,11 @@ class EdgePenalty:
             total.gradient += np.vecdot(slopes, force[:, None])
             total.edges += (Overstep(each.value, slopes, 0.5 * np.vecdot(force, each.value)),)
             hessian += self._stiffness[..., None] * slopes[:, columns] @ slopes[:, columns].mT
+            # Far beyond the edge, the full force on its curvature would throw the step back along the edge.
+            pull = np.maximum(force, -_MOST_PULL * OVERSTEP * self._stiffness)
             for pair, bend in each.second.items():
                 i, j = np.searchsorted(columns, pair)
-                hessian[:, i, j] += (force * bend).sum(axis=1)
+                hessian[:, i, j] += (pull * bend).sum(axis=1)
                 hessian[:, j, i] = hessian[:, i, j]
         total.nll += self.value
         return hessian
