@@ -117,8 +117,6 @@ class RooVariable(RooNode):
     kind: str = "RooRealVar"
     value: float = 0.0
     error: float | None = None
-    # The errors below and above, the first of them negative.
-    asymmetric_errors: tuple[float, float] | None = None
     is_constant: bool = False
     binning: RooBinning = RooBinning()
     # Named ranges and named binnings, such as `cache`: RooFit keeps both as binnings.
@@ -211,7 +209,6 @@ class RooModelConfig:
     # Pdfs that multiply the likelihood without being factors of `pdf`.
     external_constraints: tuple[str, ...] = ()
     prior: str | None = None
-    proto_data: str | None = None
     # The key of its hypothesis in the workspace's `snapshots`.
     snapshot: str | None = None
     # The dataset that an HS3 analysis names.

@@ -113,7 +113,6 @@ def _config(stored: Stored, sets: dict[str, tuple[str, ...]]) -> RooModelConfig:
         conditional_observables=named("fConditionalObsName"),
         external_constraints=named("fExtConstraintsName"),
         prior=stored.get("fPriorPdfName") or None,
-        proto_data=stored.get("fProtoDataName") or None,
         snapshot=stored.get("fSnapshotName") or None,
     )
 
@@ -182,9 +181,7 @@ class _Graph:
         variable.is_constant = "Constant" in variable.flags or not stored.is_a("RooRealVar")
         if not stored.is_a("RooRealVar"):
             return
-        error, below, above = stored["_error"], stored["_asymErrLo"], stored["_asymErrHi"]
-        variable.error = error if error > 0 else None
-        variable.asymmetric_errors = (below, above) if below <= 0 <= above and below < above else None
+        variable.error = stored["_error"] if stored["_error"] > 0 else None
         variable.binning = self._binning(stored["_binning"])
         named = stored["@shared"]["_altBinning"].items if stored.get("@shared") else {}
         pairs = named.items() if isinstance(named, dict) else ((each.name, each) for each in named)

@@ -301,3 +301,15 @@ def test_a_conditional_pdf_is_normalised_in_the_window_for_each_event():
         return -stats.truncnorm.logpdf(x, (3.8 - mean) / sigma, (6 - mean) / sigma, mean, sigma).sum()
 
     assert nll_at(spec, mean=4) - nll_at(spec, mean=5) == pytest.approx(nll(4) - nll(5))
+
+
+def test_a_peak_does_not_shrink_onto_the_centre_of_a_bin():
+    """Taken at the centres, the likelihood has no bound as the width goes to zero."""
+    x, centres = variable("x", 5, 0, 10, 20), np.arange(20) / 2 + 0.25
+    counts = np.random.default_rng(1).poisson(100 + 60 * stats.norm.pdf(centres, 5, 1))
+    peak = pdf("RooGaussian", "peak", x=x, mean=MEAN, sigma=variable("width", 1, 0, 3))
+    parts = RooList([peak, pdf("RooUniform", "flat", x=RooList([x]))])
+    whole = pdf("RooAddPdf", _pdfList=parts, _coefList=RooList([variable("f", 0.05, 0, 1)]))
+    likelihood = initialise(compile_model(read(whole, datasets=[dataset("data", centres, list(counts), x)])))
+    with journal.keeping():
+        assert best_fit(likelihood, likelihood.observed).x[likelihood.parameters.index("width")] > 0.25

@@ -43,12 +43,7 @@ def test_variables_and_categories(workspace):
         {"window": RooBinning(4, 6, 1)},
     )
     assert (mean.value, mean.low, mean.high) == (5, 4, 6)
-    assert (mean.error, mean.asymmetric_errors, x.error, x.asymmetric_errors) == (
-        0.25,
-        (-0.2, 0.3),
-        None,
-        None,
-    )
+    assert (mean.error, x.error) == (0.25, None)
     assert (mean.is_constant, workspace.nodes["width"].is_constant) == (False, True)
     assert (workspace.nodes["nominal"].low, workspace.nodes["nominal"].high) == (-math.inf, math.inf)
     assert workspace.nodes["bounded"].binning.ends == (workspace.nodes["slope"], mean)
