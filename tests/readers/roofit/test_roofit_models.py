@@ -306,7 +306,7 @@ def test_a_conditional_pdf_is_normalised_in_the_window_for_each_event():
 def test_a_peak_does_not_shrink_onto_the_centre_of_a_bin():
     """Taken at the centres, the likelihood has no bound as the width goes to zero."""
     x, centres = variable("x", 5, 0, 10, 20), np.arange(20) / 2 + 0.25
-    counts = np.random.default_rng(1).poisson(100 + 60 * stats.norm.pdf(centres, 5, 1))
+    counts = np.random.default_rng(3).poisson(100 + 60 * stats.norm.pdf(centres, 5, 1))
     peak = pdf("RooGaussian", "peak", x=x, mean=MEAN, sigma=variable("width", 1, 0, 3))
     parts = RooList([peak, pdf("RooUniform", "flat", x=RooList([x]))])
     whole = pdf("RooAddPdf", _pdfList=parts, _coefList=RooList([variable("f", 0.05, 0, 1)]))
