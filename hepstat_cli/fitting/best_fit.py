@@ -5,6 +5,7 @@ against the minimum at hand. A method that meets a deeper point later on starts 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -19,7 +20,9 @@ from hepstat_cli.numerics.arrays import Array, Index, Mask
 
 T = TypeVar("T")
 _MOST_RESTARTS = 20
-_FEW_STARTS, _STEPS_BACK = 16, 8
+_FEW_STARTS, _STEPS_BACK, _ROUNDS_BACK = 16, 8, 4
+# In −ln L: about as high as a parabola is at half an error.
+_BOTTOM = 0.1
 
 
 class BestFit:
@@ -65,7 +68,7 @@ def deepest(first: Minimum) -> Minimum:
         best = search.best
         if not len(starts := rival_starts(likelihood, best.x, data, held)):
             return
-        rivals = race(likelihood, data, starts, held, goal=best.nll - DEEPER)
+        rivals = race(likelihood, data, starts, held, best.nll - DEEPER, is_known=partial(_is_at, best))
         if rivals.nll.min() < best.nll - DEEPER:
             refined = minimise(likelihood, data, rivals.x[[rivals.nll.argmin()]], held)
             if _is_spike(likelihood, refined.x, held) and not _is_spike(likelihood, best.x[None], held):
@@ -94,14 +97,19 @@ def _is_spike(likelihood: Likelihood, x: Array, held: Mask) -> bool:
     return bool(are_spikes(likelihood, x, held)[0])
 
 
-def other_minima(minimum: Minimum, within: float, peaks: bool = True) -> Minima:
+def other_minima(
+    minimum: Minimum, within: float, peaks: bool = True, along: tuple[int, float] | None = None
+) -> Minima:
     """The distinct minima at which −2 ln L is less than `within` above this one, lowest first.
 
     Without `peaks`, those stay where they are: a weak one has many minima, which take long to fit.
+    `along` is a parameter and its error, if the minima are wanted only for the dips in its profile.
     """
     likelihood, data, held = minimum.likelihood, minimum.data, minimum.held
     starts = rival_starts(likelihood, minimum.x, data, held, within / 2, peaks)
-    if len(starts) > _FEW_STARTS:
+    if along:
+        starts = starts[~_return_to_dip(minimum, starts, *along)]
+    elif len(starts) > _FEW_STARTS:
         # Most lead straight back, which a few cheap steps show.
         quick = minimise(likelihood, data, starts, held, False, 0.1 * DEEPER, _STEPS_BACK)
         is_back = quick.converged & (np.abs(quick.nll - minimum.nll) < DEEPER)
@@ -113,6 +121,32 @@ def other_minima(minimum: Minimum, within: float, peaks: bool = True) -> Minima:
         if _is_apart(minimum, np.vstack([minimum.x, found.x[kept]]), found.x[row]).all():
             kept.append(row)
     return found.take(np.array(kept, dtype=np.intp))
+
+
+def _return_to_dip(minimum: Minimum, starts: Array, index: int, error: float) -> Mask:
+    """Which starts lead, in cheap steps, to the bottom of this minimum's dip in the profile of a parameter.
+
+    From there a fit can only go down, so it cannot cross a wall into another dip.
+    """
+    x, has_returned, rows = starts.copy(), np.zeros(len(starts), dtype=bool), np.arange(len(starts))
+    for _ in range(_ROUNDS_BACK):
+        if not len(rows):
+            break
+        quick = minimise(minimum.likelihood, minimum.data, x[rows], minimum.held, False, steps=_STEPS_BACK)
+        is_low = (minimum.nll - DEEPER < quick.nll) & (quick.nll < minimum.nll + _BOTTOM)
+        x[rows], is_near = quick.x, np.abs(quick.x[:, index] - minimum.x[index]) < 0.5 * error
+        has_returned[rows] = is_low & is_near
+        rows = rows[~has_returned[rows] & ~quick.converged]
+    return has_returned
+
+
+def _is_at(minimum: Minimum, fits: Minima) -> Mask:
+    """Which unfinished fits have come back to a minimum, so that further steps would only polish them."""
+    is_low = np.abs(fits.nll - minimum.nll) < 0.1 * _BOTTOM
+    if not is_low.any() or minimum.inverse_hessian.degenerate.any():
+        return np.zeros(len(is_low), dtype=bool)
+    has_left_bound = (minimum.at_bound & (fits.x != minimum.x)).any(axis=1)
+    return np.asarray(is_low & ~has_left_bound & ~_is_apart(minimum, fits.x, minimum.x))
 
 
 def _is_apart(minimum: Minimum, points: Array, x: Array) -> Mask:

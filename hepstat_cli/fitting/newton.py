@@ -220,6 +220,9 @@ def _descend(
         if (leaving := done | (length < 1e-13) | (is_narrow & (not kind.exact))).any():
             # A logarithmic step can be long even when it gains nothing, so it is not taken unchecked.
             finish = done & (not kind.logarithmic)
+            if not kind.exact and (is_long := np.abs(trial - x) > 1 + np.abs(x))[done].any():
+                # Nor is one along a formula that is flat just here, as a square is at zero.
+                finish &= ~(is_long & likelihood.in_curved_formulas).any(axis=1)
             found.x[rows[leaving]] = np.where(finish[leaving, None], trial[leaving], x[leaving])
             found.nll[rows[leaving]] = (nll + 0.5 * descent * finish)[leaving]
             found.gradient[rows[leaving]] = at.gradient[leaving]

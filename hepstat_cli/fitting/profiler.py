@@ -9,7 +9,7 @@ import numpy as np
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.best_fit import BestFit, best_fit, deepest, members_minima, other_minima
 from hepstat_cli.fitting.minimum import ImpossibleDataError, Minimizer, Minimum, local_fit
-from hepstat_cli.fitting.newton import QUICK, minimise
+from hepstat_cli.fitting.newton import QUICK, Round, minimise
 from hepstat_cli.likelihood import Data, Likelihood, Parameters
 from hepstat_cli.numerics.arrays import Array, with_value
 from hepstat_cli.numerics.roots import bracketed_root
@@ -24,6 +24,7 @@ _PRESSED = 0.02
 # A profile that is still below its threshold at this multiple of the first guess has levelled off.
 _FAR = 50
 _SAME_SEARCH = 2e-3
+_FINISH = (Round(15, exact=True),)
 # −2Δln L at the +2σ band of a 95% limit.
 USUAL_REACH = 16.5
 # A function of the parameter, with its slope. The flag asks for a search for deeper minima at that value.
@@ -109,6 +110,12 @@ class Profiler(BestFit):
             found = minimise(self.likelihood, self.data, starts, self.held, tolerance=QUICK)
         else:
             found = minimise(self.likelihood, self.data, starts, self.held, precise=False, steps=15)
+            if 2 * len(rows := np.flatnonzero(~found.converged & np.isfinite(found.nll))) > len(values):
+                # Too few would be left for a curve.
+                found.replace(
+                    rows,
+                    minimise(self.likelihood, self.data, found.x[rows], self.held, False, rounds=_FINISH),
+                )
         return np.where(found.converged, np.maximum(2 * (found.nll - self.best.nll), 0), np.nan)
 
     def width(self) -> float:
@@ -202,14 +209,18 @@ class Profiler(BestFit):
                     end = self.solve(excess, value, value + side * self.width(), side)
         return end
 
-    def minima_within(self, within: float) -> list[Minimum]:
-        """The other minima at which −2 ln L is less than `within` above the best fit."""
-        best = self.best
+    def minima_within(self, within: float, every: bool = False) -> list[Minimum]:
+        """The other minima at which −2 ln L is less than `within` above the best fit.
+
+        Unless `every` one is wanted, those in the best fit's own dip of this profile may be left out.
+        """
+        best, self._others = self.best, None if every else self._others
         if self._others is None or self._others[0] is not best or self._others[1] < within:
             # One search serves all the usual levels; but the higher it goes, the more places a peak has.
             has_shapes = any(term.family == "shapes" for term in self.likelihood.terms)
             reach = within if has_shapes else max(within, USUAL_REACH)
-            found = other_minima(best, reach)
+            along = None if every or has_shapes else (self.index, self.width())
+            found = other_minima(best, reach, along=along)
             rows = range(len(found.x))
             fits = [Minimum(self.likelihood, self.data, best.held, found, "newton", row) for row in rows]
             if self._members is None or self._members[0] is not best:

@@ -204,6 +204,20 @@ class Chain:
         half = slopes.mT @ (among @ slopes)
         corner += half + half.mT
 
+    def rising_curvature(self, gradient: Array, at: Slopes) -> Array:
+        """What the Gauss–Newton diagonal (n, parameters) keeps of `add_curvature`.
+
+        It is the part from formulas that take a parameter itself, where that is positive. A coefficient that
+        is written as a square, to keep it positive, has no other curvature as it nears zero.
+        """
+        owners, one, other, values = at.second
+        diagonal = np.zeros((len(gradient), self._derived.size))
+        if len(own := np.flatnonzero((one == other) & (one < self._derived.size) & self._reached[owners])):
+            weights = at.weights(self._entries, gradient[:, self.computed])[:, owners[own]]
+            np.add.at(diagonal.T, one[own], (2 * values[:, own] * weights).T)
+        rising: Array = np.fmax(diagonal[:, self.parameters], 0)
+        return rising
+
     @cached_property
     def _reached(self) -> Mask:
         """The entries that its quantities depend on, themselves included."""

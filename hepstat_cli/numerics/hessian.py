@@ -246,7 +246,7 @@ class Hessian(Struct, dict=True, eq=False):
         shared_diagonal = diagonal[:, self.shared]
         if len(parts) == 1 and 1.5 * weight.shape[1] < len(self.shared):
             shared, positive = _solve_in_bin_space(shared_diagonal, weight, bins.jacobian, reduced)
-        elif len(self.shared) > max(FEW_COLUMNS, 3 * sum(part[3].shape[1] for part in parts)):
+        elif len(self.shared) > max(FEW_COLUMNS, 2 * sum(part[3].shape[1] for part in parts)):
             jacobian = stacked(shared_diagonal.shape, [(bins.jacobian, at) for bins, at, *_ in parts])
             weight = np.concatenate([part[3] for part in parts], axis=1)
             shared, positive = _solve_in_bin_space(shared_diagonal, weight, jacobian, reduced)

@@ -1,5 +1,7 @@
 """Quick fits from many starting points, of which only the lowest matter."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hepstat_cli.fitting.newton import Minima, minimise
@@ -17,15 +19,24 @@ _PATIENCE = 5
 
 
 def race(
-    likelihood: Likelihood, data: Data, starts: Array, held: Mask, goal: float = -np.inf, margin: float = 0.0
+    likelihood: Likelihood,
+    data: Data,
+    starts: Array,
+    held: Mask,
+    goal: float = -np.inf,
+    margin: float = 0.0,
+    is_known: Callable[[Minima], Mask] | None = None,
 ) -> Minima:
     """Fits from each of `starts`, given up if they cannot come within `margin` of the lead.
 
-    With a `goal` for −ln L, that is what they must beat, and the first to do so ends the race.
+    With a `goal` for −ln L, that is what they must beat, and the first to do so ends the race. Those of which
+    the end `is_known` are given up too.
     """
     found = minimise(likelihood, data, starts, held, False, _TOLERANCE, _STEPS)
     rows = np.flatnonzero(~found.converged)
     for _ in range(_ROUNDS):
+        if is_known and len(rows):
+            rows = rows[~is_known(found.take(rows))]
         if not len(rows) or found.nll.min() < goal:
             break
         again = minimise(likelihood, data, found.x[rows], held, False, _TOLERANCE, _STEPS)

@@ -166,7 +166,8 @@ def _surface(
     if min(map(len, axes)) < 2:
         raise UsageError("contours need at least two values of each parameter", place=option("grid"))
     best, thresholds = profilers[0].best, [chi2_threshold(cl, 2) for cl in levels]
-    grid, others = [np.array(axis) for axis in axes], profilers[0].minima_within(_MARGIN**2 * max(thresholds))
+    grid = [np.array(axis) for axis in axes]
+    others = profilers[0].minima_within(_MARGIN**2 * max(thresholds), every=True)
     plane = Plane((best, [each.index for each in profilers]), grid, thresholds, bool(others))
     lines = refined_contours(grid, rises := plane.rises(), plane.rises_at, thresholds)
     search.offer(plane.lowest, float(best.likelihood.nll(plane.lowest[None], best.data)[0]))

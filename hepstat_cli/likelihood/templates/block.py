@@ -227,10 +227,13 @@ class YieldsAt:
             corner = chain.pull(chain.pull(corner, slopes).mT, slopes)
             chain.add_curvature(corner, (slope[:, None] @ bins.jacobian)[:, 0], self.derived)
             cross = chain.pull(bins.cross, slopes)
+        diagonal = chain.pull(diagonal, slopes * slopes)
+        if corner is None:
+            diagonal = diagonal + chain.rising_curvature((slope[:, None] @ bins.jacobian)[:, 0], self.derived)
         bins = BinTerms(
             bins.weight, chain.pull(bins.jacobian, slopes), bins.own, bins.own_jacobian, cross, bins.inner
         )
-        return Block(chain.parameters, corner, bins), chain.pull(diagonal, slopes * slopes)
+        return Block(chain.parameters, corner, bins), diagonal
 
 
 def _fold_shared_slots(shared: tuple[Index, Index, Index], bins: BinTerms, corner: Array | None) -> None:
