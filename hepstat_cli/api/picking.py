@@ -16,7 +16,7 @@ def check_table(command: str, options: Any) -> None:
     """Unless the command's own result can have the table, its input must, which is known once it is read."""
     owner, name = split_table_name(options["table"])
     own = possible_tables(command, options)
-    if owner in ("", command) and name in own:
+    if owner in ("", command, name) and name in own:
         return
 
     def require_in(found: list[tuple[str, str]]) -> None:
@@ -34,7 +34,11 @@ def check_table(command: str, options: Any) -> None:
     def on_model(document: Document) -> None:
         require_in(table_names(document))
 
+    def on_first_of_two(_: Document) -> None:
+        # A comparison keeps the results of its second input.
+        journal.current().on_model = on_model
+
     if command in _START_AFRESH:
         require_in([("model", each) for each in possible_tables("model", options)] * (command == "combine"))
     else:
-        journal.current().on_model = on_model
+        journal.current().on_model = on_first_of_two if command == "compare" else on_model

@@ -45,7 +45,8 @@ def test_the_curve_of_toys_is_smooth_and_shows_their_points(hepstat):
     assert (np.diff(curve.y) <= 0).all()
     # Without events, CLs is exp(−μ) whatever the background.
     assert curve.y == pytest.approx(np.exp(-curve.x), abs=0.15)
-    assert ("Toys, with their errors" in labels(chart)) != document["limit"]["toys"]["exact"]
+    points = layer(chart, "Toys, with their errors")
+    assert list(points.y) == [each["expected"][2] for each in document["limit"]["curve"]]
 
 
 def test_an_average_shows_its_prediction_over_legible_numbers(hepstat):
@@ -129,3 +130,11 @@ def test_a_wide_matrix_has_numbered_columns(hepstat):
     words = ["fit", "-n", "30", "-b", "10", *sources, "--table", "correlation", "--format"]
     assert hepstat.text(*words, "latex").count(r"\begin{tabular}") == 1
     assert hepstat.text(*words, "csv").startswith("Parameter,mu,a_rather")
+
+
+def test_a_styled_pdf_embeds_truetype_fonts(hepstat):
+    path, _ = run(hepstat, "limit -n 0 -b 0")
+    hepstat.text("plot", path, "--style", "atlas", "--lumi", "140", "--energy", "13", "-o", "styled.pdf")
+    content = (hepstat.folder / "styled.pdf").read_bytes()
+    assert b"/Type3" not in content
+    assert b"TeXGyreHeros" in content
