@@ -12,6 +12,7 @@ from hepstat_cli import journal
 from hepstat_cli.document.results.toys import StatisticHistograms, ToyRun
 from hepstat_cli.errors import option
 from hepstat_cli.fitting.minimum import ImpossibleDataError
+from hepstat_cli.fitting.newton import minimise
 from hepstat_cli.fitting.profiler import Profiler
 from hepstat_cli.inference.ensemble.distribution import Distribution, empty_tail_bound, error
 from hepstat_cli.inference.ensemble.loop import Ensemble, Measured
@@ -29,6 +30,8 @@ from hepstat_cli.likelihood import Likelihood
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.tails import normal_quantile
 
+# A p-value is clearly the smaller of two if it is so by this many errors.
+_CLEAR = 4
 # The goal of the expected Z, in units of the precision asked for.
 _EXPECTED_GOAL = 3
 
@@ -70,7 +73,7 @@ class ToyDiscovery:
         null, signal = profiler.at(0.0).x, profiler.best.x
         statistic, shifts = ProfileRatio(null, "above", poi), nuisance_shifts(likelihood, poi, null, plan)
         points = [shifted(likelihood, point, shifts) for point in (null, signal)]
-        source = toys_at(np.vstack([*points, 0.5 * (null + signal)]), poi, plan, profiler.data)
+        source = toys_at(np.vstack([*points, _between(likelihood, null, signal)]), poi, plan, profiler.data)
         observed = None if median else statistic.observed(likelihood)
         q = np.array([profiler.rise(0.0)[0]])
         weights = CountWeights(likelihood, poi, null[None], signal[None], q)
@@ -100,11 +103,17 @@ class ToyDiscovery:
                 tails = statistic.tail(likelihood, distribution, observed, varied)
             return tails[:, : len(shifts)].max(axis=1, keepdims=True), distribution
 
+        name = "expected" if median else "significance"
+        sources = {name: source} | ({f"{name} tied": tied.at(likelihood, source.points)} if tied else {})
+        found: dict[str, tuple[Array, Distribution]] = {}
+
         def attempt(toys: int) -> tuple[ToyTail, float]:
-            name = "expected" if median else "significance"
-            tails, distribution = run(source, toys, name)
-            if tied:
-                tails = weaker(tails, run(tied.at(likelihood, source.points), toys, f"{name} tied")[0])
+            # Only the larger p-value counts, so one that is clearly the smaller needs no more toys.
+            for key, own in sources.items():
+                if key not in found or not any(_is_below(found[key][0], other) for other, _ in found.values()):
+                    found[key] = run(own, toys, key)
+            (tails, distribution), *others = found.values()
+            tails = weaker(tails, others[0][0]) if others else tails
             p_values = np.minimum(tails[:, 0] + plan.added_to_p(len(shifts)), 1)
             # Below Z = 0 the p-value says all, and its error counts as it would at Z = 0, where dZ/dp = −2.5.
             z_error = error(np.array([-normal_quantile(p) if p < 0.5 else 2.5 * (0.5 - p) for p in p_values]))
@@ -123,3 +132,19 @@ class ToyDiscovery:
             advice = f"lower {option('beta')}"
             journal.warn("beta-dominates", f"most of this p-value is β = {plan.beta:g} itself; {advice}")
         return tail
+
+
+def _between(likelihood: Likelihood, null: Array, signal: Array) -> Array:
+    """Further points (n, P), whose toys fill the tail between those of the two fits."""
+    envelopes = likelihood.envelopes.each if likelihood.envelopes else []
+    if all(each.chosen(null) == each.chosen(signal) for each in envelopes):
+        return 0.5 * (null + signal)[None]
+    # Most toys in the tail keep the members that they were drawn with, and no shape lies between two members.
+    same = likelihood.with_members_of(null)
+    own = minimise(same, same.observed, null[None], same.parameters.fixed, precise=False).x[0]
+    return np.stack([0.5 * (null + own), own])
+
+
+def _is_below(one: Array, other: Array) -> bool:
+    """For the replicas (R, 1) of two p-values."""
+    return bool(other[0, 0] - one[0, 0] > _CLEAR * math.hypot(error(one[:, 0]), error(other[:, 0])))
