@@ -21,9 +21,13 @@ def rows(bench: Bench) -> Iterator[Row]:
     masses = np.append(background[background < 160][:25], rng.normal(125, 1.5, 9))
     events = bench.write("masses.csv", "m\n" + "\n".join(map(str, masses)))
     for job, (peak, rest) in _SHAPES.items():
-        model = f"{events} --observable m --window 100:160 --signal-shape '{peak}' --background-shape '{rest}'"
+        model = (
+            f"{events} --observable m --window 100:160 --signal-shape '{peak}' --background-shape '{rest}'"
+        )
         for command in ("limit", "significance"):
-            ours, formulae = (bench.time(f"hepstat {command} {model} --method {m}") for m in ("auto", "asymptotic"))
+            ours, formulae = (
+                bench.time(f"hepstat {command} {model} --method {m}") for m in ("auto", "asymptotic")
+            )
             yield Row(f"default {command}, 34 events, {job}", ours, "the asymptotic one", formulae)
 
 
@@ -36,7 +40,11 @@ def _interpolated(bench: Bench, bins: int) -> str:
             derived[f"{name}{k}"] = f"max(0, 1 + {slope}*{name} + {bend}*min({name}^2, abs({name})))"
             factors.append({"name": f"{name}{k}", "type": "normfactor", "data": None})
         samples = [
-            {"name": "signal", "data": [1.0], "modifiers": [{"name": "mu", "type": "normfactor", "data": None}]},
+            {
+                "name": "signal",
+                "data": [1.0],
+                "modifiers": [{"name": "mu", "type": "normfactor", "data": None}],
+            },
             {"name": "background", "data": [50.0], "modifiers": factors},
         ]
         channels.append({"name": f"bin{k}", "samples": samples})

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.twin import compiled, modifier, sample, signal, workspace
 
 from hepstat_cli.likelihood.derived import Derived
 from hepstat_cli.likelihood.structure import FormulaPowers
@@ -38,3 +39,23 @@ def test_powers_of_all_parameters_through_other_formulas():
     texts = {"u": "a * b**2", "v": "(1 + u) * c / a", "w": "v * exp(d) * sqrt(e) * f / f"}
     powers = FormulaPowers(parse_formulas(texts, ["w"]))["w"].powers
     assert powers == {"a": {-1, 0}, "b": {0, 2}, "c": {1}, "d": None, "e": {0.5}}
+
+
+def test_the_hessian_through_several_blocks_of_formulas_matches_differences():
+    rng, derived, channels = np.random.default_rng(2), {}, {}
+    for k in range(120):
+        slopes = rng.normal(0, 0.2, 3).round(3)
+        derived |= {f"u{k}": f"exp({slopes[0]} * a + {slopes[1]} * b)", f"v{k}": f"1 + {slopes[2]} * a * b"}
+        factors = [modifier(name, "normfactor") for name in (f"u{k}", f"v{k}")]
+        rate = modifier("rate", "normsys", {"hi": 1.1, "lo": 0.95})
+        channels[f"c{k}"] = ([int(rng.poisson(20))], signal([2.0]), sample("b", [18.0], *factors, rate))
+    spec = workspace(channels)
+    spec["measurements"][0]["config"]["derived"] = derived
+    likelihood = compiled(spec)
+    assert len(likelihood.terms[0].blocks) > 1
+    x, steps = rng.uniform(0.3, 0.8, (1, 4)), 1e-5 * np.eye(4)
+    above, below = (
+        likelihood.derivatives(x + each, likelihood.observed).gradient for each in (steps, -steps)
+    )
+    hessian = likelihood.derivatives(x, likelihood.observed).hessian.matrix()[0]
+    np.testing.assert_allclose(hessian, (above - below) / 2e-5, rtol=1e-6, atol=1e-6)

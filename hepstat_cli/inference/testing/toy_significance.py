@@ -110,7 +110,9 @@ class ToyDiscovery:
         def attempt(toys: int) -> tuple[ToyTail, float]:
             # Only the larger p-value counts, so one that is clearly the smaller needs no more toys.
             for key, own in sources.items():
-                if key not in found or not any(_is_below(found[key][0], other) for other, _ in found.values()):
+                if key not in found or not any(
+                    _is_below(found[key][0], other) for other, _ in found.values()
+                ):
                     found[key] = run(own, toys, key)
             (tails, distribution), *others = found.values()
             tails = weaker(tails, others[0][0]) if others else tails

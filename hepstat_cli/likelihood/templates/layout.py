@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # A block costs some fixed time. Padding is cheaper than another block while it adds fewer numbers than this.
 _PADDING_ALLOWANCE = 60_000
+# Each formula is a column, and a block's curvature takes time with the cube of its columns.
+_MOST_FORMULAS = 150
 
 # For each name, its entry of the extended parameter vector, or its column in a block.
 Entries = Mapping[str, int]
@@ -35,7 +37,7 @@ class Placement(Struct, frozen=True):
     bins: slice
 
 
-def pack(channels: list[CompiledChannel]) -> list[list[Placement]]:
+def pack(channels: list[CompiledChannel], formulas: Mapping[str, object]) -> list[list[Placement]]:
     """Group channels into blocks. Like sizes go together, which keeps the padding small."""
     lanes: dict[object, list[CompiledChannel]] = {}
     first_bins, total = {}, 0
@@ -50,7 +52,9 @@ def pack(channels: list[CompiledChannel]) -> list[list[Placement]]:
         own_samples, bins = len(lane[0].samples), _width(lane)
         alone = own_samples * bins * (1 + len(own_names))
         together = (count + 1) * max(samples, own_samples) * bins * (1 + len(names | own_names))
-        if not blocks or together > padded + alone + _PADDING_ALLOWANCE:
+        derived, own_derived = ({k for k in each if k in formulas} for each in (names, own_names))
+        is_full = len(derived | own_derived) > _MOST_FORMULAS + max(len(own_derived), len(names - derived))
+        if not blocks or is_full or together > padded + alone + _PADDING_ALLOWANCE:
             blocks.append([])
             names, count, samples, together = set(), 0, 0, alone
         start = 0

@@ -90,7 +90,7 @@ class TemplateTerm(Term):
 
     @cached_property
     def _placements(self) -> list[list[Placement]]:
-        return pack(self._laid_out)
+        return pack(self._laid_out, self._formulas)
 
     @cached_property
     def blocks(self) -> list[YieldBlock]:
