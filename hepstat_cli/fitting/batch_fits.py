@@ -8,6 +8,8 @@ from hepstat_cli.numerics.arrays import Array, Index, Mask
 
 # A fit that loses to another needs only this share of their difference as its tolerance.
 _OF_LEAD = 1e-3
+# It has lost too if so many rounds like its last would not close a difference of less than `_STUCK`.
+_PATIENCE, _STUCK = 10, 20.0
 
 
 class Goal(Struct, frozen=True):
@@ -21,6 +23,14 @@ class Goal(Struct, frozen=True):
         if self.ceiling is None:
             return self.tolerance
         return np.fmax(self.tolerance, _OF_LEAD * (nll - self.ceiling[rows]))
+
+    def is_lost(self, rows: Index, before: Array, after: Array) -> Mask:
+        """Which rows are hopeless, after a round of exact steps. One that is far behind may just be stuck."""
+        if self.ceiling is None:
+            return np.zeros(len(rows), dtype=bool)
+        behind = after - self.ceiling[rows]
+        lost: Mask = (_PATIENCE * (before - after) < behind) & (behind < _STUCK) & (after < before)
+        return lost
 
 
 class Minima(Struct, frozen=True):

@@ -13,10 +13,12 @@ from hepstat_cli.numerics.arrays import Array, Index, Mask
 # Every combination of envelopes' members is fitted, up to this many. Beyond, one envelope is changed at a
 # time, until no such change gains anything, or for so many sweeps.
 _MOST_COMBINATIONS, _MOST_SWEEPS = 30, 10
-# Changes are fitted side by side, in up to so many rows.
-_SIDE_BY_SIDE = 48
+# Changes are fitted side by side, in up to so many rows, so that the few slow fits share their passes.
+_SIDE_BY_SIDE = 10_000
 # Of members that fit equally well, to this much in −ln L, the first wins.
 _TIE = 1e-7
+# A coefficient that has grown so much is on a plateau, from which no later fit would return.
+_RUNAWAY = 1e3
 # Fits to some data from some starts, with some parameters held, and any −ln L that they must beat to matter.
 Fit = Callable[[Data, Array, Mask, Array | None], Minima]
 # The parameters of some envelopes, and a member for each.
@@ -94,7 +96,9 @@ class MemberSearch:
         tie = _TIE * np.where(found.converged & (is_earlier | ~best.converged), 1.0, -1.0 * best.converged)
         np.copyto(found.x, best.x, where=idle(found.x))
         best.replace(wins := np.flatnonzero(found.nll < best.nll + tie), found.take(wins))
-        np.copyto(best.x, found.x, where=idle(best.x) & idle(before) & found.converged[:, None])
+        lost = idle(best.x) & idle(before)
+        has_run_away = (lost & (np.abs(found.x) > _RUNAWAY * (1 + np.abs(self._nominal)))).any(axis=1)
+        np.copyto(best.x, found.x, where=lost & (found.converged & ~has_run_away)[:, None])
         self._best.replace(rows, best)
 
     def _fitted(self, rows: Index, x: Array, lead: Minima | None) -> Minima:

@@ -118,12 +118,14 @@ def _minimise(
             if kind.exact and not confirmed:
                 found.converged[:], confirmed = is_confirmed, True
             rows = np.flatnonzero(~found.converged & (kind.exact or narrow is None or ~narrow))
-            goal = final if confirmed else Goal(_HANDOVER, ceiling)
+            goal, before = final if confirmed else Goal(_HANDOVER, ceiling), found.nll[rows]
             for batch in likelihood.batches(len(rows), kind.exact * shared * shared) if len(rows) else ():
                 if kind.bent:
                     follow_valleys(likelihood, data, held, found, rows[batch], kind.steps, goal)
                 else:
                     _descend(likelihood, data, held, found, rows[batch], kind, goal, narrow)
+            if kind.exact and not kind.bent:
+                found.converged[rows] |= final.is_lost(rows, before, found.nll[rows])
             if kind.exact and not (kind.guarded or kind.bent) and not found.converged.all():
                 descend = partial(_descend, likelihood, kind=_ON_KINK, goal=Goal(final.tolerance))
                 settle_on_kinks(likelihood, data, held, found, descend)
