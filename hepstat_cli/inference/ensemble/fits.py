@@ -19,6 +19,8 @@ def fit_toys(
     """
     counts, is_one = likelihood.counts, start.ndim == 1
     first = start = np.tile(start, (len(data), 1)) if is_one else start
+    if held.all():
+        return minimise(likelihood, data, start, held, False, tolerance)
     if poisson_templates(likelihood.terms):
         fits = fit_templates(likelihood, data, start, held, tolerance, not (is_one or cold))
         if len(rows := np.flatnonzero(~fits.converged)):

@@ -272,7 +272,7 @@ def test_workers_change_no_number(hepstat):
         ("-n 3 -b 1 --toys 500", "exact"),
         ("-n 3 -b 1+-0.5 --toys 20", "at least 100"),
         ("-n 3 -b 1+-0.5 --raw-upper", "--raw-upper"),
-        ("-n 3 -b 1 --cl 90", "0.9"),
+        ("-n 3 -b 1 --cl 90", "--cl 90%"),
     ],
 )
 def test_options_that_do_not_apply(hepstat, arguments, word):

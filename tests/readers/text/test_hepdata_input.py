@@ -77,9 +77,13 @@ def measured(value, **errors):
     return {"value": value, "errors": [{"symerror": size, "label": name} for name, size in errors.items()]}
 
 
-@pytest.mark.parametrize("text", [YIELDS, PACKED, BACKWARDS, BLOCKS, BLOCKS.replace("\n", "\r\n")])
-def test_yields_with_their_errors(hepstat, text):
-    plain = read_spec(hepstat, hepstat.write("plain", PLAIN))
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [(YIELDS, "MET [GeV]"), (BACKWARDS, "m")]
+    + [(each, "MET [GEV]") for each in (PACKED, BLOCKS, BLOCKS.replace("\n", "\r\n"))],
+)
+def test_yields_with_their_errors(hepstat, text, title):
+    plain = read_spec(hepstat, hepstat.write("plain", PLAIN), "--axis-title", f"main={title}")
     assert read_spec(hepstat, hepstat.write("t.yaml", text)) == plain
     assert read_spec(hepstat, "t.yaml", "-s", "signal", "-b", "background") == plain
     assert read_spec(hepstat, "-n", "t.yaml:data", "-s", "t.yaml:signal", "-b", "t.yaml:background") == plain
@@ -175,7 +179,14 @@ def test_yields_and_their_covariance_in_one_submission(hepstat):
     covariance = table(pairs, variable("V", 25, 6, 4), name="Covariance")
     hepstat.write("s.yaml", f"comment: a search\n---\nname: Yields\n{YIELDS}---\n{covariance}")
     hepstat.write("v", "25,6\n6,4")
-    plain = read_spec(hepstat, hepstat.write("plain", PLAIN), "--background-covariance", "v")
+    plain = read_spec(
+        hepstat,
+        hepstat.write("plain", PLAIN),
+        "--background-covariance",
+        "v",
+        "--axis-title",
+        "main=MET [GeV]",
+    )
     assert read_spec(hepstat, "s.yaml", "--background-covariance", "s.yaml") == plain
     assert read_spec(hepstat, "s.yaml:Yields", "--background-covariance", "s.yaml:Cov*/V") == plain
 
