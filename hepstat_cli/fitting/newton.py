@@ -13,7 +13,7 @@ from msgspec import Struct
 from hepstat_cli.fitting.batch_fits import Goal, Minima
 from hepstat_cli.fitting.kinks import settle_on_kinks
 from hepstat_cli.fitting.members import MemberSearch
-from hepstat_cli.fitting.step import guarded_length, newton_step, stiffen_towards_bounds
+from hepstat_cli.fitting.step import LONG, guarded_length, newton_step, stiffen_towards_bounds
 from hepstat_cli.fitting.valleys import follow_valleys
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index, Mask
@@ -222,11 +222,12 @@ def _descend(
         if (leaving := done | (length < 1e-13) | (is_narrow & (not kind.exact))).any():
             # A logarithmic step can be long even when it gains nothing, so it is not taken unchecked.
             finish = done & (not kind.logarithmic)
-            if not kind.exact and (is_long := np.abs(trial - x) > 1 + np.abs(x))[done].any():
-                # Nor is one along a formula that is flat just here, as a square is at zero.
-                finish &= ~(is_long & likelihood.in_curved_formulas).any(axis=1)
+            if (is_long := np.abs(trial - x) > LONG * (1 + np.abs(x)))[done].any():
+                # Nor is one where a formula is flat, as a square is at zero, or along a member's plateau.
+                members = likelihood.envelopes.optional if likelihood.envelopes else False
+                finish &= ~(is_long & (likelihood.in_curved_formulas | members)).any(axis=1)
             found.x[rows[leaving]] = np.where(finish[leaving, None], trial[leaving], x[leaving])
-            found.nll[rows[leaving]] = (nll + 0.5 * descent * finish)[leaving]
+            found.nll[rows[leaving]] = (nll - np.fmin(-0.5 * descent, fall) * finish)[leaving]
             found.gradient[rows[leaving]] = at.gradient[leaving]
             found.converged[rows[leaving]] = done[leaving]
             if leaving.all():

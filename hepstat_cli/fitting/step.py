@@ -12,6 +12,8 @@ from hepstat_cli.numerics.hessian import Hessian
 RIDGE, FLAT = 1e-13, 1e-7
 _DAMPINGS = (RIDGE, FLAT, 1e-4, 1e-2, 0.1, 0.4, 1.5, 10.0, 1e3)
 _FLAT_DAMPINGS = 2
+# A step that moves a parameter x by more than this share of 1 + |x| may leave the quadratic region.
+LONG = 0.3
 # Below this predicted fall, a row without positive curvature is taken to be on a saddle.
 _LEVEL = 1e-3
 # Below this share of the slope, a curvature is too small to be the unit in which a parameter is held.

@@ -11,7 +11,7 @@ Lengths and dampings are in units of the Hessian's diagonal.
 import numpy as np
 
 from hepstat_cli.fitting.batch_fits import Goal, Minima
-from hepstat_cli.fitting.step import FLAT, RIDGE, stop_at_bounds
+from hepstat_cli.fitting.step import FLAT, LONG, RIDGE, stop_at_bounds
 from hepstat_cli.likelihood import Data, Derivatives, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.covariance import STIFF
@@ -64,7 +64,7 @@ def follow_valleys(
         done = stuck = np.zeros(len(rows), dtype=bool)
         if accepted.any():
             step, tried, is_free = model.within(radius, damping, accepted)
-            fall = -0.5 * np.vecdot(at.gradient, step)
+            fall = np.fmin(-0.5 * np.vecdot(at.gradient, step), model.fall)
             is_level = accepted & (model.fall <= goal.at(rows, at.nll))
             done, stuck = is_level & is_free, accepted & ~(model.fall < np.inf)
             # A damped step proves no minimum. One without damping is tried, once.
@@ -75,7 +75,9 @@ def follow_valleys(
             nll, floor = np.where(accepted, [at.nll, at.nll - drop], [nll, floor])
             new = [np.maximum(fall - drop, 1e-300), model.length(step - down), tried * ~is_damped]
             promise, length, damping = np.where(accepted, new, [promise, length, damping])
-            end = np.where(held, trial, np.clip(trial + step, lower, upper))
+            # A long last step, along a plateau, is not taken unchecked.
+            is_long = (np.abs(step) > LONG * (1 + np.abs(trial))).any(axis=1, keepdims=True)
+            end = np.where(held | is_long, trial, np.clip(trial + step, lower, upper))
             found.replace(
                 rows[done], Minima(end, at.nll - fall, at.gradient, done).take(np.flatnonzero(done))
             )
