@@ -8,7 +8,7 @@ import sys
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import msgspec
 
@@ -69,6 +69,8 @@ class InputFile:
         self.is_alone = True
         # The URL of a ROOT file that uproot is to fetch.
         self.address: str | None = None
+        # The dict that a caller in Python gave, whose JSON is the `content`.
+        self.mapping: dict[str, Any] | None = None
 
     @cached_property
     def kind(self) -> FileKind:

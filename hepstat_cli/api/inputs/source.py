@@ -159,6 +159,7 @@ class MemoryInput(InputFile):
             cause = "a dict can hold only texts, numbers, lists, arrays and dicts"
             raise InputError(cause, place=name) from None
         super().__init__(name, content)
+        self.mapping = None if isinstance(value, Document) else dict(value)
 
 
 def opened(source: str | InputFile | None) -> InputFile:

@@ -38,6 +38,10 @@ def all_columns(
     """Some rising `rows` of the wanted columns. A table's cells stay as they were written, unless `typed`."""
     if file.kind == "root":
         return root_events(file).whole_branches(rows, is_wanted)
+    if file.kind == "json":
+        from hepstat_cli.readers.events.arrays import ArrayEvents
+
+        return ArrayEvents(file).whole_branches(rows, is_wanted)
     from hepstat_cli.readers.text.stream import TableStream
 
     stream = TableStream(file)

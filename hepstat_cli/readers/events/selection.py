@@ -45,7 +45,11 @@ class EventColumns(Protocol):
 
 
 def open_events(file: InputFile) -> EventColumns:
-    """The events of a CSV, of the tree that `file.object` names, or of a ROOT file's only tree."""
+    """The events of a CSV, of arrays, of the tree that `file.object` names, or of a ROOT file's only tree."""
+    if file.kind == "json":
+        from hepstat_cli.readers.events.arrays import ArrayEvents
+
+        return ArrayEvents(file)
     return root_events(file) if file.kind == "root" else _Table(file)
 
 
