@@ -36,6 +36,8 @@ class BestFit:
         """Refit from the point `x` (P,) if it is deeper than `best`, and within the bounds."""
         best, parameters = self.best, self.likelihood.parameters
         if nll < best.nll - DEEPER and (best.held | (parameters.lower <= x) & (x <= parameters.upper)).all():
+            if _is_saved(best, x, best.nll - nll):
+                return
             found = best_fit(self.likelihood, best.data, x, best.held, best.minimizer)
             self.best = found if found.nll < best.nll - DEEPER else best
 
@@ -87,6 +89,14 @@ def deepest(first: Minimum) -> Minimum:
             "deeper-minimum", f"the likelihood has several minima along {name}; the deepest found is used"
         )
     return search.best
+
+
+def _is_saved(best: Minimum, x: Array, gain: float) -> bool:
+    if all(term.family != "shapes" for term in best.likelihood.terms):
+        return False
+    from hepstat_cli.fitting.minima.peaks import keeps_saved_peaks
+
+    return keeps_saved_peaks(best.likelihood, best.x, x, best.held, gain)
 
 
 def _is_spike(likelihood: Likelihood, x: Array, held: Mask) -> bool:

@@ -6,6 +6,8 @@ The search runs on binned data. Where those stand for unbinned events, the calle
 import numpy as np
 from msgspec.structs import replace
 
+from hepstat_cli import journal
+from hepstat_cli.errors import option
 from hepstat_cli.fitting.minima.peak_scan import BINNING_SLACK, CANDIDATES, better_places
 from hepstat_cli.fitting.minima.quick_fits import race
 from hepstat_cli.fitting.newton import Minima, minimise
@@ -21,6 +23,8 @@ _STEPS = 10
 # In bins, the centres sample the area of a Gaussian of this width to 1.4%.
 _SPIKE = 0.5
 _NEAR_EVENTS = 12
+# In −ln L: what moves a peak from where a workspace has it, 5σ, and what is worth a warning, 1σ.
+_DECISIVE, _NOTABLE = 12.5, 0.5
 
 
 def fits_from(binned: Likelihood, starts: Array, held: Mask, rise: float = 0.0) -> Minima:
@@ -51,7 +55,50 @@ def moved_peaks(likelihood: Likelihood, x: Array, data: Data, held: Mask, rise: 
     # In bins, the fit from `x` itself can leave for another minimum.
     has_left = found.nll[0] < binned.nll(x[None], binned.observed)[0] - BINNING_SLACK
     rivals = found.x[kept if has_left else kept[1:]]
-    return rivals[~are_spikes(likelihood, rivals, held)]
+    rivals = rivals[~are_spikes(likelihood, rivals, held)]
+    if not len(rivals) or not len(saved := _saved_peaks(likelihood, held)):
+        return rivals
+    gains = likelihood.nll(x[None], data) - likelihood.nll(rivals, data)
+    if data is likelihood.observed and not rise and _NOTABLE < gains.max() <= _DECISIVE:
+        names, rival = likelihood.parameters.names, rivals[gains.argmax()]
+        where = ", ".join(f"{names[each]} = {rival[each]:.4g}" for each in saved)
+        cause = f"the minimum next to the saved values is used, but there is a deeper one near {where}"
+        journal.warn("saved-minimum", f"{cause}; to search, give one a {option('range')}", of_data=True)
+    return rivals[gains > _DECISIVE]
+
+
+def keeps_saved_peaks(likelihood: Likelihood, x: Array, other: Array, held: Mask, gain: float) -> bool:
+    """Whether the minimum `x` stands against a point with other peaks, where −ln L is lower by `gain`."""
+    if not _saved_peaks(likelihood, held):
+        return False
+    if are_spikes(likelihood, other[None], held)[0]:
+        return True
+    for each in Controls.of(likelihood) if gain <= _DECISIVE else ():
+        for peak in each.movable_peaks(held):
+            place, width = each.place_and_width(peak, np.array([x, other]))
+            if np.ptp(place) > 0.5 * width.min() or width.max() > 1.5 * width.min():
+                return True
+    return False
+
+
+def _saved_peaks(likelihood: Likelihood, held: Mask) -> list[int]:
+    """The free places and widths of peaks, if a file has put them all there and the user has ranged none.
+
+    Noise offers a weak peak many deeper minima, mostly narrow ones on a few events. A fit that holds a
+    further parameter is searched all the same, or else its profile would jump.
+    """
+    if (held != likelihood.parameters.fixed).any():
+        return []
+    found: list[int] = []
+    for each in Controls.of(likelihood):
+        space = each.term.namespace
+        for peak in each.movable_peaks(held):
+            roles = [role for role in (peak.location, *peak.widths) if each.is_free(role, held)]
+            bounded = space.bounded & {each.component.drivers[role] for role in roles}
+            if not bounded or bounded - space.fenced:
+                return []
+            found += [each.drivers[role] for role in roles]
+    return list(dict.fromkeys(found))
 
 
 def are_spikes(likelihood: Likelihood, x: Array, held: Mask) -> Mask:
@@ -81,12 +128,14 @@ def moved_peaks_in_toys(likelihood: Likelihood, x: Array, data: Data, held: Mask
     data = binned.observed
     moved = [_elsewhere(binned, data.take(slice(k, k + 1)), x[k], held) for k in range(len(x))]
     rows, starts = np.repeat(np.arange(len(x)), [len(each) for each in moved]), np.concatenate(moved)
-    if binned.terms == likelihood.terms or not len(rows):
+    are_saved = bool(_saved_peaks(likelihood, held))
+    if (binned.terms == likelihood.terms and not are_saved) or not len(rows):
         return rows, starts
     # Fits to events are dear, so only those that do well in bins go on.
     found, least = minimise(binned, data.take(rows), starts, held, False, steps=_STEPS), binned.nll(x, data)
+    kept = found.nll < least[rows] - _DECISIVE if are_saved else np.ones(len(rows), dtype=bool)
     np.minimum.at(least, rows, found.nll)
-    kept = found.nll < least[rows] + BINNING_SLACK
+    kept &= (found.nll < least[rows] + BINNING_SLACK) & ~are_spikes(likelihood, found.x, held)
     return rows[kept], found.x[kept]
 
 

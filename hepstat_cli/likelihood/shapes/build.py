@@ -13,7 +13,7 @@ from hepstat_cli.likelihood.shapes.binned import CountTerm, PointTerm
 from hepstat_cli.likelihood.shapes.conditional import ConditionalShape
 from hepstat_cli.likelihood.shapes.conditional_events import ConditionalEventTerm, check_columns, conditioned
 from hepstat_cli.likelihood.shapes.conditions import Conditions, typical_values
-from hepstat_cli.likelihood.shapes.defaults import assign_drivers, fill_in_defaults
+from hepstat_cli.likelihood.shapes.defaults import assign_drivers, fill_in_defaults, raise_saved_widths
 from hepstat_cli.likelihood.shapes.envelopes import envelopes_in, with_members
 from hepstat_cli.likelihood.shapes.events import FINEST, EventTerm
 from hepstat_cli.likelihood.shapes.hidden import (
@@ -121,6 +121,7 @@ def build(spec: ParametricModel) -> Likelihood:
         if poi.name in config.pois and poi.name in bounded and poi.constraint == "none":
             poi.soft_upper = _is_normalisation(draft.whole, poi.name)
     apply_settings(table, config)
+    raise_saved_widths(draft, table)
     parameters = tabulate(table, config.pois)[0]
     validate.check_densities(binned.with_parameters(parameters), skipping=parameters.guessed)
     validate.check_centres(model := draft.with_parameters(parameters))

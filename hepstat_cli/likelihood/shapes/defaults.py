@@ -9,6 +9,7 @@ from hepstat_cli.likelihood import Likelihood, Parameters
 from hepstat_cli.likelihood.parameter_table import Parameter
 from hepstat_cli.likelihood.shapes.binned import BinnedShapeTerm
 from hepstat_cli.likelihood.shapes.controls import Controls
+from hepstat_cli.likelihood.shapes.events import EventTerm
 from hepstat_cli.likelihood.shapes.nodes.base import Guess, Outline
 from hepstat_cli.likelihood.shapes.term import YIELD, Contribution, Namespace, parameters_in
 from hepstat_cli.numerics.arrays import Array, Index
@@ -47,6 +48,18 @@ def fill_in_defaults(binned: Likelihood, table: Sequence[Parameter]) -> None:
         parameter.lower = 0.0 if parameter.name == SIGNAL_YIELD else max(lower, parameter.lower)
     for number in _scale_setters(binned):
         table[number].fixed, table[number].guessed = True, False
+
+
+def raise_saved_widths(model: Likelihood, table: Sequence[Parameter]) -> None:
+    """Keep a file's range of a width off zero, where a peak on one event has an infinite likelihood."""
+    for each in Controls.of(model):
+        if not isinstance(term := each.term, EventTerm):
+            continue
+        for peak in each.component.node.peaks():
+            # Of several widths, one may well be zero.
+            name = each.component.formulas[min(peak.widths)].text.strip("`") if len(peak.widths) == 1 else ""
+            if name in term.namespace.fenced and (own := table[term.namespace.numbers[name]]).lower >= 0:
+                own.lower = max(own.lower, min(0.4 * term.finest[peak.observable], 0.02 * own.start))
 
 
 def outlines_of(binned: Likelihood, controls: Controls) -> Mapping[str, Outline]:

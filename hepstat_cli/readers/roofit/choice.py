@@ -18,6 +18,15 @@ from hepstat_cli.readers.roofit.graph import (
 )
 from hepstat_cli.readers.roofit.translation import is_variable
 
+_CONSTRAINTS = (
+    "RooGaussian",
+    "RooBifurGauss",
+    "RooPoisson",
+    "RooLognormal",
+    "RooGamma",
+    "RooMultiVarGaussian",
+)
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -110,24 +119,37 @@ def _main_pdfs(workspace: RooFitWorkspace) -> list[RooNode]:
     return [pdf for pdf, own in zip(tops, used, strict=True) if not any(own < other for other in used)]
 
 
-def warn_of_loose_constraints(
-    nodes: Mapping[str, RooNode], config: RooModelConfig, candidates: Iterable[RooNode], advice: str
-) -> None:
-    """Name those `candidates` that bear on the model's free parameters alone, yet are no part of it."""
+def loose_constraints(
+    nodes: Mapping[str, RooNode], config: RooModelConfig, candidates: Iterable[RooNode]
+) -> list[str]:
+    """The `candidates` that are no part of the model, but have a factor on its free parameters alone."""
 
     def floating(found: Iterable[RooNode]) -> set[str]:
         return {each.name for each in found if isinstance(each, RooVariable) and not each.is_constant}
 
     used = set(in_dependency_order(nodes[name] for name in (config.pdf or "", *config.external_constraints)))
-    free, loose = floating(used) - set(config.observables), []
-    for pdf in candidates:
-        if pdf not in used and pdf.is_a(
-            "RooGaussian", "RooPoisson", "RooLognormal", "RooGamma", "RooMultiVarGaussian"
-        ):
-            own = floating(in_dependency_order([pdf])) - set(config.global_observables)
-            loose += [pdf.name] if own and own <= free else []
+    free = floating(used) - set(config.observables)
+
+    def constrains(pdf: RooNode) -> bool:
+        if pdf in used or not pdf.is_a(*_CONSTRAINTS):
+            return False
+        own = floating(in_dependency_order([pdf])) - set(config.global_observables)
+        return bool(own) and own <= free
+
+    def is_loose(pdf: RooNode) -> bool:
+        if not pdf.is_a("RooProdPdf"):
+            return constrains(pdf)
+        parts = in_dependency_order([pdf])
+        # A product that has an observable is another model.
+        return not any(each.name in config.observables for each in parts) and any(map(constrains, parts))
+
+    return sorted(pdf.name for pdf in candidates if is_loose(pdf))
+
+
+def warn_of_loose_constraints(loose: Sequence[str], advice: str) -> None:
+    """Name the constraints that a chosen likelihood goes without."""
     if loose:
-        cause = f"the likelihood leaves out {listed(sorted(loose))}, which would constrain its parameters"
+        cause = f"the likelihood leaves out {listed(loose)}, which would constrain its parameters"
         journal.warn("unused-constraint", f"{cause}; {advice}")
 
 

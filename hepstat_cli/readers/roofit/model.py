@@ -11,7 +11,13 @@ from msgspec.structs import replace
 from hepstat_cli import journal
 from hepstat_cli.errors import InputError, UsageError, listed, located, option
 from hepstat_cli.readers.roofit.channels import ChannelBuilder
-from hepstat_cli.readers.roofit.choice import Wishes, chosen_config, chosen_data, warn_of_loose_constraints
+from hepstat_cli.readers.roofit.choice import (
+    Wishes,
+    chosen_config,
+    chosen_data,
+    loose_constraints,
+    warn_of_loose_constraints,
+)
 from hepstat_cli.readers.roofit.constraints import Auxiliaries, constraints_in
 from hepstat_cli.readers.roofit.functions import name_in
 from hepstat_cli.readers.roofit.graph import (
@@ -43,6 +49,8 @@ from hepstat_cli.spec.parametric import (
 from hepstat_cli.spec.presentation import Presentation
 from hepstat_cli.spec.workspace import Measurement, Workspace, names_in
 from hepstat_cli.syntax.formula import quoted
+
+_MOST_NAMED = 8
 
 
 def read_model(workspace: RooFitWorkspace, wishes: Wishes) -> ModelSpec:
@@ -115,6 +123,8 @@ class _Assembly:
             raise InputError(f"{pdf!r} uses none of the variables of {self.data!r}: {listed(t.columns)}")
         self.channels.add_all(pdf)
         self._warn_of_the_last_fit(pdf)
+        if not self.config.name:
+            self._check_for_loose_constraints(pdf)
         constraints = Auxiliaries(t, self.channels.in_histfactory)
         external = [self.workspace.nodes[name] for name in self.config.external_constraints]
         constraints.add_connected([*constraints_in(pdf, t), *external], self._used())
@@ -146,10 +156,18 @@ class _Assembly:
         ):
             cause = "RooFit last fitted it in a part of its range, and this fit takes all"
             journal.warn("fit-range", f"{cause}; for that part, give {option('window', last)}", repr(pdf))
-        if not self.config.name:
-            config = dataclasses.replace(self.config, observables=tuple(self.data.columns))
-            advice = f"to include one, give {option('pdf', f'{pdf.name}*NAME')}"
-            warn_of_loose_constraints(self.workspace.nodes, config, self.workspace.top_pdfs(), advice)
+
+    def _check_for_loose_constraints(self, pdf: RooNode) -> None:
+        """Without a ModelConfig, only the user knows whether the constraints beside a pdf belong to it."""
+        config = dataclasses.replace(self.config, observables=tuple(self.data.columns))
+        loose = loose_constraints(self.workspace.nodes, config, self.workspace.top_pdfs())
+        if loose and self.wishes.pdf is None:
+            whole = "*".join([pdf.name, *(loose if len(loose) <= _MOST_NAMED else ["NAME", "…"])])
+            raise UsageError(
+                f"{listed(loose)} would constrain the parameters of {pdf.name!r}, which is saved without",
+                f"give {option('pdf', whole)}, or {option('pdf', pdf.name)} for no constraint",
+            )
+        warn_of_loose_constraints(loose, f"to include one, give {option('pdf', f'{pdf.name}*NAME')}")
 
     def _used(self) -> set[str]:
         """The parameters of the channels so far."""

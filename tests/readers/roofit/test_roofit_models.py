@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import optimize, stats
 from support.model_probe import nll_at
 
@@ -263,10 +264,17 @@ def test_a_window_is_a_saved_range_or_numbers(hepstat):
     assert "outside 0:10" in hepstat.refusal("fit", f"{CLASSES}:ranged_yields", "--window", "20:30", status=2)
 
 
-def test_a_constraint_beside_the_pdf_is_named_and_can_be_added():
-    loose = pdf("RooGaussian", "extra", x=MEAN, mean=variable("centre", 4), sigma=ONE)
-    with journal.keeping() as kept:
+@pytest.mark.parametrize("in_product", [False, True])
+def test_a_constraint_beside_the_pdf_is_named_and_can_be_added(in_product):
+    loose = pdf(
+        "RooGaussian", "factor" if in_product else "extra", x=MEAN, mean=variable("centre", 4), sigma=ONE
+    )
+    if in_product:
+        loose = pdf("RooProdPdf", "extra", _pdfList=RooList([loose]))
+    with pytest.raises(UsageError, match=r"pdf\*extra"):
         read(gaussian(), loose)
+    with journal.keeping() as kept:
+        read(gaussian(), loose, pdf="pdf")
     assert "pdf*NAME" in str(kept.caveats)
     assert read(gaussian(), loose, constraints=["extra"]).config.settings("mean").auxdata == [4]
 
@@ -313,3 +321,27 @@ def test_a_peak_does_not_shrink_onto_the_centre_of_a_bin():
     likelihood = initialise(compile_model(read(whole, datasets=[dataset("data", centres, list(counts), x)])))
     with journal.keeping():
         assert best_fit(likelihood, likelihood.observed).x[likelihood.parameters.index("width")] > 0.25
+
+
+@pytest.mark.parametrize(
+    ("height", "is_ranged", "place", "code"),
+    [(40, False, 3, "saved-minimum"), (40, True, 7, "deeper-minimum"), (120, False, 7, "deeper-minimum")],
+)
+def test_a_saved_peak_moves_only_for_a_range_or_a_decisive_gain(height, is_ranged, place, code):
+    x, centres = variable("x", 5, 0, 10, 50), np.arange(50) / 5 + 0.1
+    counts = np.rint(100 + np.exp(-0.5 * np.square((centres[:, None] - [3, 7]) / 0.2)) @ [25, height])
+    peak = pdf("RooGaussian", "peak", x=x, mean=variable("mean", 3, 0, 10), sigma=variable("width", 0.2))
+    parts = RooList([peak, pdf("RooUniform", "flat", x=RooList([x]))])
+    whole = pdf("RooAddPdf", _pdfList=parts, _coefList=RooList([variable("f", 0.01, 0, 1)]))
+    spec = read(whole, datasets=[dataset("data", centres, list(counts), x)])
+    settings = [replace(each, firm=is_ranged and each.name == "mean") for each in spec.config.parameters]
+    likelihood = initialise(compile_model(replace(spec, config=replace(spec.config, parameters=settings))))
+    with journal.keeping() as kept:
+        found = best_fit(likelihood, likelihood.observed).x[likelihood.parameters.index("mean")]
+    assert (found, [each.code for each in kept.caveats]) == (pytest.approx(place, abs=0.01), [code])
+
+
+def test_a_saved_width_cannot_collapse_onto_one_event():
+    peak = pdf("RooGaussian", x=X, mean=MEAN, sigma=variable("width", 1, 0, 3))
+    parameters = compile_model(read(peak)).parameters
+    assert 0 < parameters.lower[parameters.index("width")] <= 0.02

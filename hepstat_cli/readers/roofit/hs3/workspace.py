@@ -7,7 +7,7 @@ import numpy as np
 
 from hepstat_cli.errors import listed, located
 from hepstat_cli.readers.files import InputFile
-from hepstat_cli.readers.roofit.choice import warn_of_loose_constraints
+from hepstat_cli.readers.roofit.choice import loose_constraints, warn_of_loose_constraints
 from hepstat_cli.readers.roofit.graph import (
     RooCategory,
     RooDataset,
@@ -257,9 +257,8 @@ class _Hs3Reader:
         """ROOT leaves a constraint out of the likelihood if it cannot attach it to a modifier."""
         priors = {each.value for one in self.analyses.values() for each in _references(one, "prior")}
         others = (self.scope.nodes[name] for name in self.pdfs.keys() - priors)
-        warn_of_loose_constraints(
-            self.scope.nodes, config, others, "to include one, add it to aux_distributions"
-        )
+        loose = loose_constraints(self.scope.nodes, config, others)
+        warn_of_loose_constraints(loose, "to include one, add it to aux_distributions")
 
     def _snapshot(self, point: Hs3Entry) -> dict[str, RooVariable | RooCategory]:
         clones: dict[str, RooVariable | RooCategory] = {}
