@@ -86,8 +86,8 @@ def _refined_for_fit(model: Likelihood, held: Mask) -> Likelihood:
     while numerical:
         binned = model.binned(model.observed)
         near = minimise(binned, binned.observed, x[None], held, precise=False, rounds=_FEW_STEPS)
-        if not 0 < binned.nll(x[None], binned.observed)[0] - near.nll[0] < _NEAR:
-            x = _best(binned, x[None], held)
+        gain = binned.nll(x[None], binned.observed)[0] - near.nll[0]
+        x = near.x[0] if 0 < gain < _NEAR else _best(binned, x[None], held)
         if (finer := _refined(model, x)).terms == model.terms:
             break
         model = finer

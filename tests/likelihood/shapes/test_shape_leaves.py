@@ -160,7 +160,9 @@ def test_derivatives_hold_at_an_argus_endpoint_inside_the_window():
     check_derivatives(model, model.parameters.start * 1.001, np.arange(4))
 
 
-def test_derivatives_hold_where_the_intensity_is_pushed_below_zero():
+def test_derivatives_hold_where_the_intensity_is_pushed_below_zero(monkeypatch):
+    # This far beyond the edge, the Hessian is otherwise tamed for the sake of the steps.
+    monkeypatch.setattr("hepstat_cli.likelihood.shapes.positivity._MOST_PULL", np.inf)
     values = diphoton(2, 0, 300)
     model = model_of(as_events(values[np.abs(values - 125) > 4]), ["gauss(mean~125, sigma~1)"], ["exp"])
     x = model.parameters.start_with(model.parameters.free_poi(), -15)
