@@ -45,6 +45,15 @@ class Constraints:
         offset, precision = self._offsets(x, aux)
         return 0.5 * precision * offset * offset
 
+    def gaussian_nll(self, points: Array, aux: Array) -> Array:
+        """The sum of those at each of `points` (K, P), less a constant for each data set: (K, n)."""
+        if not self._symmetric:
+            return np.array([self.gaussian_terms(x[None], aux).sum(axis=1) for x in points])
+        centres = points[:, self.gaussian]
+        pulls = (centres - centres[0]) / self.above
+        crossed: Array = (pulls / self.above) @ (aux[:, : self._split] - centres[0]).T
+        return np.asarray(0.5 * np.square(pulls).sum(axis=1)[:, None] - crossed)
+
     def nll(self, x: Array, aux: Array) -> Array:
         """The sum of `terms`."""
         total: Array = self.terms(x, aux).sum(axis=1)
@@ -76,7 +85,7 @@ class Constraints:
 
     def sample(self, x: Array, rng: "Generator") -> Array:
         """Auxiliary data drawn at each row of `x`."""
-        gaussian = x[:, self.gaussian] - self._draw_offsets(len(x), rng)
+        gaussian = x.take(self.gaussian, axis=1) - self._draw_offsets(len(x), rng)
         return np.concatenate([gaussian, draw_counts(self.tau * x[:, self.poisson], rng)], axis=1)
 
     def draw_parameters(self, aux: Array, count: int, rng: "Generator") -> Array:

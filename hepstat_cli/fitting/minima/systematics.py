@@ -183,7 +183,9 @@ def _tangent_curves(likelihood: Likelihood, x: Array, data: Data) -> tuple[Array
         likelihood.constraints,
         data.aux.repeat(len(VALUES), axis=0) if len(data) > 1 else data.aux,
     )
-    moved = constraints.terms(np.where(screened, VALUES[:, None], x[:, None]).reshape(-1, size), aux)
+    moved = constraints.terms(
+        np.where(screened, VALUES[:, None], x[:, None]).reshape(count * len(VALUES), size), aux
+    )
     curves[..., constraints.index] += (
         moved.reshape(count, len(VALUES), len(constraints)) - constraints.terms(x, data.aux)[:, None]
     )

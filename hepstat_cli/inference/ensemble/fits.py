@@ -9,6 +9,13 @@ from hepstat_cli.likelihood.templates.linearised import poisson_templates
 from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.numerics.covariance import STIFF
 
+_FEW_PARAMETERS = 3
+
+
+def toy_tolerance(likelihood: Likelihood) -> float:
+    """For a test's fits. It grows with the parameters that span bins, since those blur the ties anyway."""
+    return QUICK * max(likelihood.shared_parameters / _FEW_PARAMETERS, 1)
+
 
 def fit_toys(
     likelihood: Likelihood, data: Data, start: Array, held: Mask, tolerance: float = QUICK, cold: bool = False
@@ -19,9 +26,7 @@ def fit_toys(
     """
     counts, is_one = likelihood.counts, start.ndim == 1
     first = start = np.tile(start, (len(data), 1)) if is_one else start
-    if held.all():
-        return minimise(likelihood, data, start, held, False, tolerance)
-    if poisson_templates(likelihood.terms):
+    if poisson_templates(likelihood.terms) and _has_systematics(likelihood, held):
         fits = fit_templates(likelihood, data, start, held, tolerance, not (is_one or cold))
         if len(rows := np.flatnonzero(~fits.converged)):
             fits.replace(rows, minimise(likelihood, data.take(rows), fits.x[rows], held, False, tolerance))
@@ -48,6 +53,11 @@ def fit_toys(
     return fits
 
 
+def _has_systematics(likelihood: Likelihood, held: Mask) -> bool:
+    """Whether a Gaussian nuisance that spans bins is free. Without, one scoring step all but ends a fit."""
+    return not (likelihood.parameters.per_bin | held)[..., likelihood.constraints.gaussian].all()
+
+
 def _scoring_step(likelihood: Likelihood, data: Data, point: Array, held: Mask) -> Array:
     """One step of Fisher scoring from `point` for each toy: Newton's, with the expected Hessian.
 
@@ -63,7 +73,7 @@ def _scoring_step(likelihood: Likelihood, data: Data, point: Array, held: Mask) 
         )
     step = np.where(held | ~(solved & np.isfinite(at.nll))[:, None], 0, step)
     below, above = np.minimum(parameters.lower - point, 0), np.maximum(parameters.upper - point, 0)
-    if (parameters.per_bin | held)[likelihood.constraints.gaussian].all():
+    if not _has_systematics(likelihood, held):
         return x + np.clip(step, 0.9 * below, 0.9 * above)
     # Yields are far from linear in most systematics, so there the best of a few lengths is taken.
     least = at.nll

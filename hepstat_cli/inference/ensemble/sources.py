@@ -65,7 +65,7 @@ class ModelToys(Struct, frozen=True):
         largest, seen = means.max(axis=0), np.hstack([counts.of(data), data.aux[:, gaussians:]])
         nll = (means - largest).sum(axis=1)[:, None] - np.log(means / largest) @ seen.T
         if gaussians:
-            nll += [constraints.gaussian_terms(x, data.aux).sum(axis=1) for x in points]
+            nll += constraints.gaussian_nll(self.points, data.aux)
         return data, balanced(nll)
 
     def outcomes(self, likelihood: Likelihood, most: int) -> tuple[Data, Array] | None:

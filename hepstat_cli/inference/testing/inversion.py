@@ -37,6 +37,8 @@ _TOLERANCE, _LONGEST_STEP = 1e-3, math.log(2)
 _GAP_STEPS, _GAP_Y = (0.03, 0.12), 0.2
 # How far in x to each side of a crossing a belt's slope is measured.
 _SLOPE_STEP = 0.14
+# Tests further from the crossing than this y have another variance.
+_POOLED_Y = 0.6
 _MOST_ROUNDS = 60
 
 NoisyTest = Callable[[float, int, int], Array]
@@ -55,10 +57,13 @@ class CurvePrior(Struct, frozen=True):
     has_gaps: bool = False
     # A test takes between these multiples of the toys of those before it.
     growth: tuple[float, float] = (0.3, 4.0)
+    # Whether a target's tests share one variance per toy. Where rare toys weigh much, a test that met none
+    # has both a low p-value and a small error of its own, and would outvote the others.
+    pools_errors: bool = False
 
 
 # A limit's toys where many systematics blur the counts, and where few events make steps and plateaus.
-SMOOTH, STEPPED = CurvePrior(0.001, 0.3, growth=(0.15, 2.0)), CurvePrior(0.03, 0.7)
+SMOOTH, STEPPED = CurvePrior(0.001, 0.3, growth=(0.25, 2.0), pools_errors=True), CurvePrior(0.03, 0.7)
 # A belt's. Next to a bound it bends the more, and its slope may be a third or thrice the usual one.
 GAPPED = CurvePrior(0.2, 0.7, stray=0.15, bend=0.5, has_gaps=True)
 
@@ -139,6 +144,8 @@ class _Tests:
         self.floor = math.log(nearest + offset) if nearest else -math.inf
         self.x: list[float] = []
         self._rows: list[Array] = []
+        # The target that each test was made for, and its toys.
+        self._made_for: list[tuple[int, int]] = []
         self.exact = True
 
     def make(self, x: float, toys: int, column: int) -> float:
@@ -151,13 +158,19 @@ class _Tests:
         errors = [min(error(each), 1.0) if abs(each[0]) < _LARGEST_Y else 1.0 for each in y.T]
         self.exact &= len(y) == 1
         self.x.append(x)
+        self._made_for.append((column, toys))
         self._rows.append(np.array([np.clip(y[0], -_LARGEST_Y, _LARGEST_Y), errors]))
         return float(self._rows[-1][0, column])
 
-    def of(self, column: int, first: int = 0) -> Array:
+    def of(self, column: int, first: int = 0, pooled: bool = False) -> Array:
         """(3, tests): x, y and its error, where this target has a p-value; by x, then by error."""
         table = np.array([(x, *row[:, column]) for x, row in zip(self.x, self._rows, strict=True)][first:])
         table = table.reshape(-1, 3).T
+        if pooled:
+            columns, toys = np.array(self._made_for[first:]).T
+            if (own := (columns == column) & (np.abs(table[1]) < _POOLED_Y)).any():
+                variance = np.average(table[2, own] ** 2 * toys[own], weights=toys[own])
+                table[2, own] = np.sqrt(variance / toys[own])
         table = table[:, ~np.isnan(table[1])]
         return table[:, np.lexsort(table[2::-2])]
 
@@ -228,7 +241,7 @@ class _TargetSearch:
 
     def _refine(self) -> tuple[float, float, bool]:
         """For noisy tests: the crossing, its error, and whether that will do. If not, `toys` may grow."""
-        x, y, errors = self._tests.of(self.column)
+        x, y, errors = self._tests.of(self.column, pooled=self._prior.pools_errors)
         if not len(x):
             if self.toys == self._most:
                 raise empty_tail()

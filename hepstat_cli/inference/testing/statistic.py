@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
-from hepstat_cli.fitting.newton import QUICK, Minima
+from hepstat_cli.fitting.newton import Minima
 from hepstat_cli.inference.ensemble.distribution import Distribution
-from hepstat_cli.inference.ensemble.fits import fit_toys
+from hepstat_cli.inference.ensemble.fits import fit_toys, toy_tolerance
 from hepstat_cli.inference.ensemble.rivals import try_rivals
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index, Mask
@@ -21,8 +21,6 @@ Side = Literal["below", "above", "both"]
 _ROUNDINGS = 50
 # A profile whose slope in ln μ is below this is at its minimum, or on a plateau.
 _FLAT = 0.1
-# With more parameters that span bins, the fits' tolerance grows in proportion. Those blur the ties anyway.
-_FEW_PARAMETERS = 4
 
 
 class ProfileRatio(Struct, frozen=True):
@@ -51,7 +49,7 @@ class ProfileRatio(Struct, frozen=True):
             if len(table) == len(data) and np.array_equal(table, data.flat()):
                 return ratios
         parameters, poi = likelihood.parameters, self.poi
-        tolerance = QUICK * max(likelihood.shared_parameters / _FEW_PARAMETERS, 1)
+        tolerance = toy_tolerance(likelihood)
         likelihood, data = likelihood.prepared(np.atleast_2d(self.point), data)
         tested = fit_toys(likelihood, data, self.point, parameters.holding(poi), tolerance, cold=True)
         ratio = np.where(tested.converged, 0.0, np.where(np.isinf(tested.nll), np.inf, np.nan))

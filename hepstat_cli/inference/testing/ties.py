@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
 from hepstat_cli.inference.ensemble.distribution import error
-from hepstat_cli.inference.ensemble.fits import fit_toys
+from hepstat_cli.inference.ensemble.fits import fit_toys, toy_tolerance
 from hepstat_cli.inference.ensemble.plan import ToyPlan
 from hepstat_cli.inference.ensemble.sources import ModelToys, balanced, main_nll
 from hepstat_cli.inference.testing.control_draws import control_draws
@@ -119,7 +119,14 @@ def tied_toys(
         free = likelihood.with_parameters(parameters.bounded(poi, -np.inf, np.inf))
         means = counts.means(values)
         means[:, measuring] = sidebands
-        fits = fit_toys(free, counts.data(means, constraints.expected(values)), values, parameters.fixed)
+        fits = fit_toys(
+            free,
+            counts.data(means, constraints.expected(values)),
+            values,
+            parameters.fixed,
+            toy_tolerance(free),
+            cold=True,
+        )
         if fits.converged.mean() < 0.8:
             raise NoResultError("the fits to the control regions alone do not converge", SEE_CHECK)
         values, chances = fits.x[fits.converged], chances[fits.converged]

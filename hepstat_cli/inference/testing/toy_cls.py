@@ -39,6 +39,8 @@ FIRST_SCREENED = 100
 _TRAILING = 8
 # With steps of one event above this many σ, a lower band may lie within the outcome of no events.
 _FINE_STEP = 0.5
+# Within this share of a tested value, no deeper minimum is searched for.
+_NEAR = 0.05
 
 
 class TestedValue(Struct, frozen=True):
@@ -122,13 +124,18 @@ class ClsTests:
         if not self.screens:
             return test.p_values
         p_values = self.screens.served(test.cls, test.p_values, target)
-        if self.tied and not others:
+        if target >= has_data:
             p_values[:, :has_data] = np.nan
         return p_values
 
+    def _fit(self, value: float) -> Array:
+        """The conditional fit. Next to a tested value, it starts in the deepest minimum anyway."""
+        is_near = any(abs(test.cls.at - value) < _NEAR * value for test in self.made)
+        return self._profiler.at(value, search=not is_near).x
+
     def _source(self, value: float) -> tuple[ModelToys, int]:
         """Toys at n shifts of the nuisances without signal, then with it, then at the deficits; and n."""
-        likelihood, signal = self._likelihood, self._profiler.at(value).x
+        likelihood, signal = self._likelihood, self._fit(value)
         shifts = nuisance_shifts(likelihood, self._poi, signal, self._plan)
         points = [shifted(likelihood, point, shifts) for point in (self._background, signal)]
         every = np.concatenate([*points, self._deficits_at(value)])
@@ -136,7 +143,7 @@ class ClsTests:
 
     def _statistic(self, value: float, sources: Sequence[ModelToys]) -> ProfileRatio:
         """With any sums over the `sources` fitted in one batch, along with the observed data."""
-        likelihood, statistic = self._likelihood, ProfileRatio(self._profiler.at(value).x, "below", self._poi)
+        likelihood, statistic = self._likelihood, ProfileRatio(self._fit(value), "below", self._poi)
         if not (sums := [found[0] for each in sources if (found := self.ensemble.listing(each))]):
             return statistic
         rounded = (
@@ -196,6 +203,8 @@ class ClsTests:
             Distribution.of(blocks, observed),
             varied_counts(likelihood, source, self._plan),
         )
+        # Rounding counts takes many fits, and a screened test for a band only shows the observed p-value.
+        varied = varied & (screen is None or target < likelihood.has_data)
         tails = [] if observed is None else [statistic.tail(likelihood, distribution, observed, varied)]
         targets = len(tails) + len(self._sigmas)
         stepped = [

@@ -140,7 +140,7 @@ class ToyLimits:
 
     def _is_possible(self, value: float) -> bool:
         """A signal that lowers a bin can empty it, and the data there then exclude it outright."""
-        return math.isfinite(self._profiler.rise(value)[0])
+        return math.isfinite(self._profiler.rise(value, search=False)[0])
 
     def _within_possible(self, crossing: Crossing, always: bool = False) -> Crossing:
         """The p-value drops to zero where a bin empties, and that edge can be found without toys."""

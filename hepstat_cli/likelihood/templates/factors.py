@@ -33,6 +33,26 @@ class Segments:
         return reduced
 
 
+class ShortSegments:
+    """Sums over the few entries that share a key. It is faster than `reduceat` for many keys."""
+
+    def __init__(self, keys: Index) -> None:
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        lengths = np.diff(starts, append=len(keys))
+        starts = starts[np.argsort(-lengths, kind="stable")]
+        self.keys = keys[order[starts]]
+        # The first entry of each key, then the second of those that have one, and so on.
+        self._ranks = [order[starts[: (lengths > k).sum()] + k] for k in range(lengths.max(initial=1))]
+
+    def sums(self, entries: Array) -> Array:
+        """(n, entries) to (n, keys)."""
+        sums = entries.take(self._ranks[0], axis=1)
+        for rank in self._ranks[1:]:
+            sums[:, : len(rank)] += entries.take(rank, axis=1)
+        return sums
+
+
 class Rates:
     """The normsys modifiers of one interpolation, as (sample, column, hi, lo), in lanes of `samples`."""
 
@@ -44,7 +64,7 @@ class Rates:
         self.source = columns[self.column]
         self.cell = self.sample * len(columns) + self.column
         self.by_sample, self.by_column = Segments(self.sample), Segments(self.column)
-        self.by_lane_and_column = Segments(self.sample // samples * len(columns) + self.column)
+        self._lane_cell = self.sample // samples * len(columns) + self.column
         self.interpolate = RATES[interpolation](hi, lo)
         self._tables: dict[bytes, Array] = {}
 
@@ -53,6 +73,11 @@ class Rates:
         if (key := values.tobytes()) not in self._tables:
             self._tables[key] = self.factors(values[:, None].repeat(len(self.source), axis=1))
         return self._tables[key]
+
+    @cached_property
+    def by_lane_and_column(self) -> ShortSegments:
+        """The entries of each systematic in each lane."""
+        return ShortSegments(self._lane_cell)
 
     def factors(self, alpha: Array) -> Array:
         """Each entry's factor."""
@@ -123,11 +148,11 @@ class FactorsAt:
         weighted = weight * self.value
         for number, (rates, slope, _) in enumerate(self.slopes):
             cells = rates.by_lane_and_column
-            sums = cells.reduce(np.add, weighted.take(rates.sample, axis=1) * slope)
+            sums = cells.sums(weighted.take(rates.sample, axis=1) * slope)
             gradient[:, cells.keys] = gradient[:, cells.keys] + sums if number else sums
-        for layer, (has, cells) in enumerate(self.factors.by_lane_and_place):
+        for layer, (has, places) in enumerate(self.factors.by_lane_and_place):
             others = product_without(weight * self.rate, self.linear, layer)
-            gradient[:, cells.keys] += cells.reduce(np.add, others.take(has, axis=1))
+            gradient[:, places.keys] += places.reduce(np.add, others.take(has, axis=1))
         return gradient.reshape(count, lanes, columns)
 
     def add_diagonal(self, diagonal: Array, weight: Array, exact: bool) -> None:
