@@ -16,6 +16,7 @@ from msgspec.structs import astuple
 from hepstat_cli.fitting.newton import Minima
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.likelihood.templates.linearised import LinearisedMeans, poisson_templates
+from hepstat_cli.likelihood.templates.term import ROUGH_ERROR
 from hepstat_cli.numerics.arrays import Array, Index, Mask
 from hepstat_cli.numerics.hessian import Hessian
 from hepstat_cli.numerics.poisson import OVERSHOOT, poisson_nll
@@ -96,6 +97,8 @@ class _Stepper:
             likelihood.parameters,
             likelihood.constraints,
         )
+        # A relative error in a yield of n events moves −ln L by about √n times as much.
+        self._is_rough = ROUGH_ERROR * np.sqrt(likelihood.observed.main[0].sum() + 100) < 0.1 * tolerance
         self._is_constrained = np.isin(np.arange(len(parameters)), constraints.index)
         free = ~parameters.fixed & ~self._is_constrained
         below, above = (np.flatnonzero(free & np.isfinite(b)) for b in (parameters.lower, parameters.upper))
@@ -115,7 +118,7 @@ class _Stepper:
     def step(self, number: int, data: Data, now: _Iterates, held: Mask) -> tuple[_Iterates, Minima]:
         """The next iterates; and the minimum for the rows that have converged, or else the present point."""
         x, constraints, bins = now.x, self._constraints, slice(self._first_aux)
-        local, gaussians = LinearisedMeans(self._terms, x), len(constraints.gaussian)
+        local, gaussians = LinearisedMeans(self._terms, x, self._is_rough), len(constraints.gaussian)
         others = self._factor * (x.take(self._index, axis=1) - self._origin)
         # A bound does not hold back a parameter that is held anyway.
         others[held.take(self._index, axis=1) & ~self._is_count[self._first_aux :]] = 1

@@ -21,6 +21,7 @@ POOL = 20
 _STRAY = 0.8
 # Toys far from the threshold keep this share of the chance, so that the whole distribution can be drawn.
 _FAR_SHARE = 0.008
+_MOST_RELEVANCE = 30.0
 _TOYS_IN_A_STRATUM, _MOST_STRATA = 25, 20
 
 
@@ -31,7 +32,7 @@ class Screen(Struct, frozen=True):
     importance: Array
     threshold: float
     width: float
-    # Weights above this make a toy no likelier to be fitted. Else the bulk would swamp a far tail.
+    # Above this, a toy's chance grows only as the root of its weight. Else the bulk would swamp a far tail.
     heaviest: float = np.inf
     scale: float = 1.0
     edges: Array = np.zeros(0)
@@ -71,7 +72,8 @@ class Screen(Struct, frozen=True):
 
     def _chances(self, scores: Array, weights: Array) -> Array:
         nearness = (1 + np.square((scores - self.threshold) / self.width)) ** -1.5 + _FAR_SHARE
-        relevance = np.minimum(weights @ self.importance / self.heaviest, 1)
+        relevance = weights @ self.importance / self.heaviest
+        relevance = np.minimum(relevance, np.minimum(np.sqrt(relevance), _MOST_RELEVANCE))
         chances: Array = np.minimum(self.scale * relevance * nearness, 1)
         return chances
 

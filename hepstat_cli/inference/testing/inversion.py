@@ -39,6 +39,8 @@ _GAP_STEPS, _GAP_Y = (0.03, 0.12), 0.2
 _SLOPE_STEP = 0.14
 # Tests further from the crossing than this y have another variance.
 _POOLED_Y = 0.6
+# In units of the geometric mean of a target's variances.
+_OUTLIER = 2.5
 _MOST_ROUNDS = 60
 
 NoisyTest = Callable[[float, int, int], Array]
@@ -63,7 +65,7 @@ class CurvePrior(Struct, frozen=True):
 
 
 # A limit's toys where many systematics blur the counts, and where few events make steps and plateaus.
-SMOOTH, STEPPED = CurvePrior(0.001, 0.3, growth=(0.25, 2.0), pools_errors=True), CurvePrior(0.03, 0.7)
+SMOOTH, STEPPED = CurvePrior(0.001, 0.22, growth=(0.25, 2.0), pools_errors=True), CurvePrior(0.03, 0.7)
 # A belt's. Next to a bound it bends the more, and its slope may be a third or thrice the usual one.
 GAPPED = CurvePrior(0.2, 0.7, stray=0.15, bend=0.5, has_gaps=True)
 
@@ -169,8 +171,11 @@ class _Tests:
         if pooled:
             columns, toys = np.array(self._made_for[first:]).T
             if (own := (columns == column) & (np.abs(table[1]) < _POOLED_Y)).any():
-                variance = np.average(table[2, own] ** 2 * toys[own], weights=toys[own])
-                table[2, own] = np.sqrt(variance / toys[own])
+                variances = table[2, own] ** 2 * toys[own]
+                # A test that one toy has ruined keeps its own error, and passes on only a part of it.
+                usual = np.minimum(variances, _OUTLIER * np.exp(np.log(variances + 1e-300).mean()))
+                shared = np.where(variances > usual, variances, np.average(usual, weights=toys[own]))
+                table[2, own] = np.sqrt(shared / toys[own])
         table = table[:, ~np.isnan(table[1])]
         return table[:, np.lexsort(table[2::-2])]
 

@@ -26,7 +26,7 @@ from hepstat_cli.numerics.tails import LOG_ROOT_TWO_PI, normal_cdf, normal_quant
 # With fewer free parameters that span bins, a toy's fits cost little more than drawing a pool of toys.
 _LEAST_PARAMETERS = 10
 # The toys that are fitted for the score at each hypothesis, and those that are drawn to place each screen.
-_TOYS, _PREVIEW = 32, 1500
+_TOYS, _PREVIEW = 64, 1500
 # In σ of the toys without signal: how far from its threshold a screen serves another target too.
 _SERVED = 0.6
 _HIGHEST_CLB = 0.995

@@ -9,18 +9,21 @@ from msgspec.structs import replace
 
 from hepstat_cli.errors import NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
-from hepstat_cli.fitting.newton import Minima
+from hepstat_cli.fitting.newton import Minima, minimise
 from hepstat_cli.inference.ensemble.distribution import Distribution
 from hepstat_cli.inference.ensemble.fits import fit_toys, toy_tolerance
 from hepstat_cli.inference.ensemble.rivals import try_rivals
 from hepstat_cli.likelihood import Data, Likelihood
-from hepstat_cli.numerics.arrays import Array, Index, Mask
+from hepstat_cli.likelihood.templates.linearised import poisson_templates
+from hepstat_cli.numerics.arrays import Array, Index, Mask, with_value
 
 Side = Literal["below", "above", "both"]
 
 _ROUNDINGS = 50
 # A profile whose slope in ln μ is below this is at its minimum, or on a plateau.
 _FLAT = 0.1
+# In −ln L, well above what the fits' tolerance can give.
+_ABOVE_TANGENT = 0.1
 
 
 class ProfileRatio(Struct, frozen=True):
@@ -59,7 +62,8 @@ class ProfileRatio(Struct, frozen=True):
         rows = np.flatnonzero(tested.converged & counts)
         if len(rows):
             free = fit_toys(likelihood, data.take(rows), tested.x[rows], parameters.fixed, tolerance)
-            ratio[rows] = np.where(free.converged, np.maximum(2 * (tested.nll[rows] - free.nll), 0), np.nan)
+            least = self._rechecked(likelihood, data.take(rows), tested.take(rows), free)
+            ratio[rows] = np.where(free.converged, np.maximum(2 * (least - free.nll), 0), np.nan)
         if self.side != "above":
             flat = np.flatnonzero(tested.converged & (np.abs(slope * self.point[..., poi]) < _FLAT))
             self._leave_plateau(likelihood, data, tested, flat, ratio)
@@ -69,6 +73,21 @@ class ProfileRatio(Struct, frozen=True):
             rows = np.flatnonzero(tested.converged)
             ratio[rows] = np.maximum(ratio[rows], 2 * (tested.nll[rows] - free.nll[rows]))
         return ratio
+
+    def _rechecked(self, likelihood: Likelihood, data: Data, tested: Minima, free: Minima) -> Array:
+        """The conditional minima. One that is higher than its slope allows is sought again, from `free`.
+
+        A convex profile falls by less than its tangent does. Where it falls by more, the first fit may have
+        stopped on a shoulder, and such a toy would swell a far tail.
+        """
+        poi, least = self.poi, tested.nll.copy()
+        tangent = tested.gradient[:, poi] * (tested.x[:, poi] - free.x[:, poi])
+        rows = np.flatnonzero(free.converged & (tested.nll - free.nll > tangent + _ABOVE_TANGENT))
+        if len(rows) and poisson_templates(likelihood.terms):
+            start, held = with_value(free.x[rows], poi, tested.x[rows, poi, None]), likelihood.parameters.holding(poi)
+            again = minimise(likelihood, data.take(rows), start, held, False, toy_tolerance(likelihood))
+            least[rows] = np.fmin(least[rows], again.nll)
+        return least
 
     def _leave_plateau(
         self, likelihood: Likelihood, data: Data, tested: Minima, rows: Index, ratio: Array

@@ -66,9 +66,9 @@ class YieldBlock(Struct, frozen=True):
 class YieldsAt:
     """A block at one batch of points. `mean` is ν, (n, C·B)."""
 
-    def __init__(self, block: YieldBlock, z: Array, derived: "Slopes | None") -> None:
+    def __init__(self, block: YieldBlock, z: Array, derived: "Slopes | None", rough: bool) -> None:
         self.block, self.derived, self.count = block, derived, len(z)
-        self.factors, self.morph = block.factors.at(z), block.morph.at(z)
+        self.factors, self.morph = block.factors.at(z, rough), block.morph.at(z)
         self.factor = self.factors.value.reshape(len(z), *block.morph.nominal.shape[:2], 1)
         slots = block.slots
         values = [z.take(sources, axis=1) for sources in slots.sources]

@@ -106,21 +106,21 @@ class Factors(Struct, frozen=True, dict=True):
         )
         return list(zip(used, map(Segments, cells), strict=True))
 
-    def at(self, z: Array) -> "FactorsAt":
-        """At the extended parameters `z`."""
-        return FactorsAt(self, z)
+    def at(self, z: Array, rough: bool = False) -> "FactorsAt":
+        """At the extended parameters `z`. If `rough`, rates are in single precision, at half the cost."""
+        return FactorsAt(self, z, rough)
 
 
 class FactorsAt:
     """F (n, N) and its derivatives at one batch of points."""
 
-    def __init__(self, factors: Factors, z: Array) -> None:
+    def __init__(self, factors: Factors, z: Array, rough: bool) -> None:
         self.factors, self.z = factors, z
         self.rate = np.ones((len(z), factors.sources.shape[1]))
-        self.slopes = []
+        self.slopes, alphas = [], z.astype(np.float32) if rough else z
         for rates in factors.rates:
-            front, exponent, slope, bend = rates.interpolate(z.take(rates.source, axis=1))
-            product = np.exp(rates.by_sample.reduce(np.add, exponent))
+            front, exponent, slope, bend = rates.interpolate(alphas.take(rates.source, axis=1))
+            product = np.exp(rates.by_sample.reduce(np.add, exponent), dtype=float)
             if front is not None:
                 product *= rates.by_sample.reduce(np.multiply, front)
             self.rate[:, rates.by_sample.keys] *= product
@@ -148,7 +148,7 @@ class FactorsAt:
         weighted = weight * self.value
         for number, (rates, slope, _) in enumerate(self.slopes):
             cells = rates.by_lane_and_column
-            sums = cells.sums(weighted.take(rates.sample, axis=1) * slope)
+            sums = cells.sums(weighted.astype(slope.dtype, copy=False).take(rates.sample, axis=1) * slope)
             gradient[:, cells.keys] = gradient[:, cells.keys] + sums if number else sums
         for layer, (has, places) in enumerate(self.factors.by_lane_and_place):
             others = product_without(weight * self.rate, self.linear, layer)
@@ -159,7 +159,8 @@ class FactorsAt:
         """Add the diagonal of Σ weight·∂²F; if `exact`, only what `half_curvature` leaves out."""
         weighted = weight * self.value
         for rates, slope, bend in self.slopes:
-            terms = weighted.take(rates.sample, axis=1) * (bend - slope * slope if exact else bend)
+            weights = weighted.astype(bend.dtype, copy=False).take(rates.sample, axis=1)
+            terms = weights * (bend - slope * slope if exact else bend)
             diagonal[:, rates.by_column.keys] += rates.by_column.reduce(np.add, terms)
 
     def half_curvature(self, weight: Array) -> tuple[Array, OuterProducts]:

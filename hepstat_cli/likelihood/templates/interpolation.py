@@ -37,14 +37,14 @@ class PolynomialRates:
         self.coefficients = joining_sextic(hi, lo)
 
     def __call__(self, alpha: Array) -> tuple[Array | None, Array, Array, Array]:
-        inside = clipped(alpha)
+        inside, coefficients = clipped(alpha), self.coefficients.astype(alpha.dtype, copy=False)
         # Horner's rule for the polynomial, its slope and half its curvature.
-        half = np.broadcast_to(self.coefficients[6], inside.shape).copy()
-        value = half * inside + self.coefficients[5]
+        half = np.broadcast_to(coefficients[6], inside.shape).copy()
+        value = half * inside + coefficients[5]
         slope = half * inside + value
         value *= inside
-        value += self.coefficients[4]
-        for coefficient in self.coefficients[3::-1]:
+        value += coefficients[4]
+        for coefficient in coefficients[3::-1]:
             half *= inside
             half += slope
             slope *= inside

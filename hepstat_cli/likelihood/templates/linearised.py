@@ -22,10 +22,10 @@ class LinearisedMeans:
     `hessian` computes J, so it comes before `along` and `pull`.
     """
 
-    def __init__(self, terms: Sequence[TemplateTerm], x: Array) -> None:
+    def __init__(self, terms: Sequence[TemplateTerm], x: Array, rough: bool) -> None:
         self._shape, self._yields, first = x.shape, [], 0
         for term in terms:
-            for yields in term.yields_at(x, with_derivatives=True):
+            for yields in term.yields_at(x, with_derivatives=True, rough=rough):
                 bins = yields.block.bins
                 self._yields.append((np.where(bins < 0, -1, first + bins), yields))
             first += term.bins

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # Parameters that are not one bin's own meet in a dense matrix, whose cost grows with the cube of this.
 MAX_SHARED_PARAMETERS = 10_000
+# Of a product of some hundred factors in single precision.
+ROUGH_ERROR = 3e-6
 
 
 class TemplateTerm(Term):
@@ -100,11 +102,11 @@ class TemplateTerm(Term):
         is_shared = np.insert(self._uses > 1, self.size, np.ones(len(quantities), dtype=bool))
         return [build_block(each, self._entries, is_shared, self.derived) for each in self._placements]
 
-    def yields_at(self, x: Array, with_derivatives: bool = False) -> Iterator[YieldsAt]:
-        """Each block at the points `x`."""
+    def yields_at(self, x: Array, with_derivatives: bool = False, rough: bool = False) -> Iterator[YieldsAt]:
+        """Each block at the points `x`. If `rough`, yields are good to `ROUGH_ERROR` of themselves."""
         quantities, slopes = self.derived.evaluate(x, with_derivatives) if self.derived else (x[:, :0], None)
         z = np.concatenate([x, quantities, np.ones((len(x), 1))], axis=1)
-        return (YieldsAt(block, z, slopes) for block in self.blocks)
+        return (YieldsAt(block, z, slopes, rough) for block in self.blocks)
 
     def means(self, x: Array) -> Array:
         """ν, (n, bins). Samples with negative yields can make it negative."""
