@@ -10,7 +10,7 @@ from hepstat_cli.numerics.arrays import Array, Mask
 from hepstat_cli.numerics.covariance import STIFF
 
 _FEW_PARAMETERS = 8
-# On the likelihood of compressed-ewk, this raises √q by 0.005 on average, or a limit by 0.2%.
+# On the same toys, this gives a limit of the ATLAS likelihood 2l2j 0.4% above that of tighter fits.
 _LOOSEST = 0.03
 
 

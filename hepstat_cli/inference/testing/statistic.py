@@ -84,7 +84,10 @@ class ProfileRatio(Struct, frozen=True):
         tangent = tested.gradient[:, poi] * (tested.x[:, poi] - free.x[:, poi])
         rows = np.flatnonzero(free.converged & (tested.nll - free.nll > tangent + _ABOVE_TANGENT))
         if len(rows) and poisson_templates(likelihood.terms):
-            start, held = with_value(free.x[rows], poi, tested.x[rows, poi, None]), likelihood.parameters.holding(poi)
+            start, held = (
+                with_value(free.x[rows], poi, tested.x[rows, poi, None]),
+                likelihood.parameters.holding(poi),
+            )
             again = minimise(likelihood, data.take(rows), start, held, False, toy_tolerance(likelihood))
             least[rows] = np.fmin(least[rows], again.nll)
         return least

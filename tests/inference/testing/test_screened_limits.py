@@ -6,6 +6,7 @@ from scipy import optimize, stats
 from support.twin import compiled, modifier, sample, signal, workspace
 
 from hepstat_cli.inference.ensemble.plan import ToyPlan
+from hepstat_cli.inference.testing import statistic
 from hepstat_cli.inference.testing.limit import upper_limit
 from hepstat_cli.inference.testing.significance import significance
 
@@ -77,3 +78,18 @@ def test_gaussian_counts_give_the_gaussian_significance_within_the_stated_errors
         assert found.toys.count < 6000
     assert np.sqrt(np.mean(np.square(pulls))) < 1.6
     assert abs(np.mean(pulls)) < 0.7
+
+
+def test_a_conditional_fit_that_stopped_early_is_taken_up_again(monkeypatch):
+    background, shifts = np.array([1e6]), np.full((12, 1), 300.0)
+    likelihood = with_shifts([1e6], [1e3], background, shifts)
+    fit = statistic.fit_toys
+
+    def stopping_early(likelihood, data, start, held, *more, **named):
+        found = fit(likelihood, data, start, held, *more, **named)
+        found.nll[:] += 5 * held[0]
+        return found
+
+    monkeypatch.setattr(statistic, "fit_toys", stopping_early)
+    ratio = statistic.ProfileRatio(np.append(2.0, np.zeros(12)), "below", 0)
+    assert ratio.observed(likelihood) == approx(2e3**2 / (1e6 + 12 * 300**2), rel=0.01)
