@@ -12,6 +12,8 @@ from hepstat_cli.numerics.covariance import STIFF
 _FEW_PARAMETERS = 8
 # On the same toys, this gives a limit of the ATLAS likelihood 2l2j 0.4% above that of tighter fits.
 _LOOSEST = 0.03
+# With more bins, and no systematics that span them, Newton's cheaper steps beat the fewer primal-dual ones.
+_FEW_BINS = 8
 
 
 def toy_tolerance(likelihood: Likelihood) -> float:
@@ -28,7 +30,8 @@ def fit_toys(
     """
     counts, is_one = likelihood.counts, start.ndim == 1
     first = start = np.tile(start, (len(data), 1)) if is_one else start
-    if poisson_templates(likelihood.terms) and _has_systematics(likelihood, held):
+    is_plain = likelihood.data_points > _FEW_BINS and not _has_systematics(likelihood, held)
+    if poisson_templates(likelihood.terms) and not is_plain and not held.all():
         fits = fit_templates(likelihood, data, start, held, tolerance, not (is_one or cold))
         if len(rows := np.flatnonzero(~fits.converged)):
             fits.replace(rows, minimise(likelihood, data.take(rows), fits.x[rows], held, False, tolerance))

@@ -30,7 +30,7 @@ from hepstat_cli import journal
 from hepstat_cli.errors import InputError, NoResultError
 from hepstat_cli.fitting.minimum import SEE_CHECK
 from hepstat_cli.inference.ensemble.plan import ToyPlan
-from hepstat_cli.inference.ensemble.screening import POOL, Screen
+from hepstat_cli.inference.ensemble.screening import Screen
 from hepstat_cli.inference.ensemble.sources import ModelToys, ToySource
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array, Index
@@ -198,13 +198,16 @@ class Ensemble:
     ) -> Iterator[Measured]:
         """`measure` of `count` toys for each hypothesis, from the random streams with these `names`.
 
-        With a `screen`, `POOL` times as many are drawn, and about that many pass it.
+        With a `screen`, its `pool` times as many are drawn, and about that many pass it.
         """
         block = min(block_size(self.likelihood, count * source.hypotheses), self._largest_block)
         size = max(block // source.hypotheses, 1)
         if screen:
             # A search makes many short runs. An even number of equal tasks keeps two workers busy to the end.
-            count, size = POOL * count, math.ceil(POOL * count / (2 * math.ceil(count / size / 2)))
+            count, size = (
+                screen.pool * count,
+                math.ceil(screen.pool * count / (2 * math.ceil(count / size / 2))),
+            )
         tasks = [range(first, min(first + size, count)) for first in range(0, count, size)]
         stream: _Stream = (self.plan.seed, *names)
         if self._slow:

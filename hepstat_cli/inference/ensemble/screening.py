@@ -15,8 +15,6 @@ from msgspec.structs import replace
 from hepstat_cli.likelihood import Data
 from hepstat_cli.numerics.arrays import Array, Index
 
-# Toys drawn for each one that is fitted.
-POOL = 20
 # In σ of the score: the half width of the chances' peak. The statistic strays from the score by 0.2 to 0.4.
 _STRAY = 0.8
 # Toys far from the threshold keep this share of the chance, so that the whole distribution can be drawn.
@@ -26,9 +24,13 @@ _TOYS_IN_A_STRATUM, _MOST_STRATA = 25, 20
 
 
 class Screen(Struct, frozen=True):
-    """Which toys to fit, by their `score`. `importance` (K,) says which hypotheses matter."""
+    """Which toys to fit, by their `score`. `importance` (K,) says which hypotheses matter.
+
+    One toy in `pool` is fitted, on average.
+    """
 
     score: Callable[[Data], Array]
+    pool: int
     importance: Array
     threshold: float
     width: float
@@ -41,6 +43,7 @@ class Screen(Struct, frozen=True):
     def around(
         cls,
         score: Callable[[Data], Array],
+        pool: int,
         importance: Array,
         tails: tuple[float, float],
         preview: tuple[Data, Array],
@@ -55,12 +58,12 @@ class Screen(Struct, frozen=True):
             _quantiles(scores, weights[:, k], np.array([1 - tail])).item() for k, tail in enumerate(tails)
         ]
         width = max(_STRAY * spread, abs(ends[1] - ends[0]))
-        screen = cls(score, importance, 0.5 * (ends[0] + ends[1]), width or 1.0)
+        screen = cls(score, pool, importance, 0.5 * (ends[0] + ends[1]), width or 1.0)
         near = (weights @ importance)[np.abs(scores - screen.threshold) <= screen.width]
         screen = replace(screen, heaviest=max(2 * float(near.mean()), 1e-300))
         # Chances stop at one, so it takes a few rounds to reach the share that is wanted.
         for _ in range(4):
-            screen = replace(screen, scale=screen.scale / POOL / screen._chances(scores, weights).mean())
+            screen = replace(screen, scale=screen.scale / pool / screen._chances(scores, weights).mean())
         strata = min(max(fits // _TOYS_IN_A_STRATUM, 1), _MOST_STRATA)
         edges = _quantiles(scores, screen._chances(scores, weights), np.arange(1, strata) / strata)
         return replace(screen, edges=edges)

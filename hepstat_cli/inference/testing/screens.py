@@ -29,6 +29,7 @@ _LEAST_PARAMETERS = 10
 _TOYS, _PREVIEW = 64, 1500
 # In σ of the toys without signal: how far from its threshold a screen serves another target too.
 _SERVED = 0.6
+_LARGE_SIZE = 3000
 _HIGHEST_CLB = 0.995
 # A significance is screened between these. Beyond, a toy that the score misjudges would weigh too much.
 _LEAST_Z, _MOST_Z = 0.1, 3.0
@@ -68,7 +69,8 @@ class LimitScreens:
         importance = np.zeros(source.hypotheses)
         importance[:2] = 2 * max(self._alpha, densities if target >= self._has_data else 0), 1
         preview = source.draw(self._asymptotics.likelihood, None, _PREVIEW // source.hypotheses, self._rng)
-        return Screen.around(self._score, importance, (clb, clsb), preview, toys * source.hypotheses)
+        pool = _pool(self._asymptotics.likelihood)
+        return Screen.around(self._score, pool, importance, (clb, clsb), preview, toys * source.hypotheses)
 
     def served(self, test: Cls, p_values: Array, target: int) -> Array:
         """A finished test's replicas (R, targets), with NaN for targets near which few toys were fitted."""
@@ -126,9 +128,16 @@ def discovery_screens(
         importance = np.zeros(source.hypotheses)
         importance[:2] = math.exp(0.5 * q0), 1 if of_median else _FOR_SHOW
         preview = source.draw(likelihood, None, _PREVIEW // source.hypotheses, rng)
-        return Screen.around(score, importance, (normal_cdf(-z), 0.5), preview, toys * source.hypotheses)
+        return Screen.around(
+            score, _pool(likelihood), importance, (normal_cdf(-z), 0.5), preview, toys * source.hypotheses
+        )
 
     return screen
+
+
+def _pool(likelihood: Likelihood) -> int:
+    """Toys to draw for each fit. The larger the model, the more a fit costs beside a draw."""
+    return 50 if likelihood.size > _LARGE_SIZE else 20
 
 
 def _is_dear(likelihood: Likelihood) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
@@ -127,7 +128,8 @@ def _with_decimals(found: Measurements, texts: list[str]) -> Measurements:
     """With the digits of the `texts` that its rows were read from. Relative errors follow their value's."""
     decimals = {}
     for row, text in enumerate(texts):
-        absolute = (each for each in found.sources if not each.relative[row])
+        # The first dozen errors show how many digits the author keeps, and a table may have hundreds.
+        absolute = islice((each for each in found.sources if not each.relative[row]), 12)
         sizes = [
             size for each in absolute for size in dict.fromkeys((each.plus[row], each.minus[row])) if size
         ]
