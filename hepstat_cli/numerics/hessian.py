@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from hepstat_cli.numerics.arrays import Array, Index, Mask
+from hepstat_cli.numerics.arrays import Array, Index, Mask, with_spare_column
 from hepstat_cli.numerics.low_rank import FEW_COLUMNS, LowRank, OuterProducts, Subspace, stacked
 
 # LAPACK takes one matrix at a time, which is the slower way for many small ones.
@@ -114,7 +114,7 @@ class Hessian(Struct, dict=True, eq=False):
 
     def scale(self) -> Array:
         """The size of each diagonal element, without cancellation between its terms."""
-        scale = _padded(np.abs(self.diagonal))
+        scale = with_spare_column(np.abs(self.diagonal))
         for block in self.blocks:
             if isinstance(block.corner, LowRank):
                 scale[:, block.columns] += np.abs(block.corner.elements_on_diagonal())
@@ -143,7 +143,7 @@ class Hessian(Struct, dict=True, eq=False):
     def solve(self, right: Array, shift: Array) -> tuple[Array, Mask]:
         """x with (H + diag(shift))·x = right, and whether each row's matrix is positive definite."""
         diagonal = self.diagonal + shift
-        solution = _padded(right / diagonal)
+        solution = with_spare_column(right / diagonal)
         if all(block.corner is None for block in self.blocks):
             positive = self._solve_first_order(right, diagonal, solution)
         else:
@@ -260,11 +260,6 @@ class Hessian(Struct, dict=True, eq=False):
             force = weight * ((bins.jacobian @ shared[:, at, None])[..., 0] + offset)
             solution[:, bins.own] -= give * force[:, None]
         return positive
-
-
-def _padded(array: Array) -> Array:
-    """With a spare last column, for parameter number −1 to write to."""
-    return np.concatenate([array, np.zeros((len(array), 1))], axis=1)
 
 
 def _over_slots(array: Array) -> Array:

@@ -113,11 +113,6 @@ class ChannelYields(Record, frozen=True, kw_only=True):
     # Where it has several backgrounds.
     background_covariance: BackgroundCovariance | None = None
 
-    @property
-    def total_data(self) -> float | None:
-        """The sum of the data, unless some are blinded."""
-        return None if None in self.data else sum(each or 0.0 for each in self.data)
-
 
 class Compatibility(Record, frozen=True, kw_only=True):
     """The rise `chi2` of −2 ln L from the best fit to the POIs' values `at` a prediction, and its p-value."""

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from hepstat_cli.inference.ensemble.loop import Ensemble, Measure, Measured, block_size, of_distinct
-from hepstat_cli.inference.ensemble.sources import ModelToys, main_nll
+from hepstat_cli.inference.ensemble.sources import ModelToys, nll_at_points
 from hepstat_cli.likelihood import Data, Likelihood
 from hepstat_cli.numerics.arrays import Array
 from hepstat_cli.numerics.seeding import generator
@@ -30,11 +30,7 @@ class _Block(Struct, frozen=True):
 
     def log_likelihoods(self, points: Array) -> Array:
         """(n, K)."""
-        likelihood, data = self.likelihood, self.data
-        nll = [
-            main_nll(likelihood, x, data) + likelihood.constraints.nll(x, data.aux) for x in points[:, None]
-        ]
-        return -np.stack(nll, axis=1)
+        return -np.ascontiguousarray(nll_at_points(self.likelihood, points, self.data).T)
 
 
 class ToyPool:

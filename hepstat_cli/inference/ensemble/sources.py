@@ -46,18 +46,12 @@ class ModelToys(Struct, frozen=True):
         return len(self.points)
 
     def draw(self, likelihood: Likelihood, shared: Any, count: int, rng: "Generator") -> tuple[Data, Array]:
-        constraints, points, truth = (
-            likelihood.constraints,
-            self.points[:, None],
-            self.points.repeat(count, axis=0),
-        )
+        constraints, truth = likelihood.constraints, self.points.repeat(count, axis=0)
+        if len(self.points) == 1:
+            return likelihood.sample(truth, rng), np.ones((count, 1))
         if not (counts := likelihood.counts):
             data = likelihood.sample(truth, rng)
-            if len(points) == 1:
-                return data, np.ones((count, 1))
-            return data, balanced(
-                np.stack([main_nll(likelihood, x, data) + constraints.nll(x, data.aux) for x in points])
-            )
+            return data, balanced(nll_at_points(likelihood, self.points, data))
         bin_means, gaussians = counts.means(self.points), len(constraints.gaussian)
         data = counts.data(draw_counts(bin_means.repeat(count, axis=0), rng), constraints.sample(truth, rng))
         # Ratios of Poisson terms need no logarithm for each toy, and lose no digits at large counts.
@@ -119,6 +113,12 @@ def main_nll(likelihood: Likelihood, x: Array, data: Data) -> Array:
     else:
         nll = likelihood.main_nll(np.array(np.broadcast_to(x, (len(data), x.shape[1]))), data)
     return np.where(np.isnan(nll), np.inf, nll)
+
+
+def nll_at_points(likelihood: Likelihood, points: Array, data: Data) -> Array:
+    """(K, n): −ln of the density of whole toys, the auxiliary data included, at each of `points`."""
+    constraints = likelihood.constraints
+    return np.stack([main_nll(likelihood, x, data) + constraints.nll(x, data.aux) for x in points[:, None]])
 
 
 def _draw_nuisances(likelihood: Likelihood, aux: Array, terms: Index, count: int, rng: "Generator") -> Array:

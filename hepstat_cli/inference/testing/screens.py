@@ -77,7 +77,10 @@ class LimitScreens:
         if test.clb and test.observed_error and test.observed_error < 0.5 * (test.observed or 0):
             self._clb[test.at] = test.clb
         places = np.array([normal_quantile(clb) for clb in self._clbs(test.at)])
-        return np.where(np.abs(places - places[target]) < _SERVED, p_values, np.nan)
+        is_served = np.abs(places - places[target]) < _SERVED
+        # A test for a band may leave out the tied toys and the rounding, which the observed p-value needs.
+        is_served[: self._has_data] &= target == 0
+        return np.where(is_served, p_values, np.nan)
 
     def slope(self, value: float, target: int) -> float:
         """d ln(−ln CLs)/d ln μ at a target's limit, near `value`, by the asymptotic formulae."""

@@ -121,12 +121,7 @@ class ClsTests:
             cls = _with_p_values(leading.cls, p_values)
             test = replace(test, cls=cls, p_values=p_values, distributions=leading.distributions)
         self.made.append(test)
-        if not self.screens:
-            return test.p_values
-        p_values = self.screens.served(test.cls, test.p_values, target)
-        if target >= has_data:
-            p_values[:, :has_data] = np.nan
-        return p_values
+        return self.screens.served(test.cls, test.p_values, target) if self.screens else test.p_values
 
     def _fit(self, value: float) -> Array:
         """The conditional fit. Next to a tested value, it starts in the deepest minimum anyway."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from hepstat_cli.likelihood.templates.term import TemplateTerm
 from hepstat_cli.likelihood.term import Term
-from hepstat_cli.numerics.arrays import Array, Index
+from hepstat_cli.numerics.arrays import Array, Index, with_spare_column
 from hepstat_cli.numerics.hessian import BinTerms, Hessian
 
 
@@ -38,7 +38,11 @@ class LinearisedMeans:
 
     def hessian(self, slope: Array, weight: Array) -> Hessian:
         """Jᵀ·diag(weight)·J, and the diagonal of Σ slope·∂²ν."""
-        hessian, slope, weight = Hessian(np.zeros(self._shape), []), _padded(slope), _padded(weight)
+        hessian, slope, weight = (
+            Hessian(np.zeros(self._shape), []),
+            with_spare_column(slope),
+            with_spare_column(weight),
+        )
         for bins, yields in self._yields:
             block, diagonal = yields.hessian_block(slope.take(bins, axis=1), weight.take(bins, axis=1), False)
             assert block.bins is not None
@@ -49,7 +53,7 @@ class LinearisedMeans:
 
     def along(self, step: Array) -> Array:
         """J·step, (n, B)."""
-        change = _padded(self.means)
+        change = with_spare_column(self.means)
         for bins, columns, terms in self._jacobians:
             own = (terms.own_jacobian * step.take(terms.own, axis=1)).sum(axis=1)
             change[:, bins] = (terms.jacobian @ step.take(columns, axis=1)[..., None])[..., 0] + own
@@ -57,13 +61,9 @@ class LinearisedMeans:
 
     def pull(self, slope: Array) -> Array:
         """Jᵀ·slope, (n, P)."""
-        gradient, slope = np.zeros((self._shape[0], self._shape[1] + 1)), _padded(slope)
+        gradient, slope = np.zeros((self._shape[0], self._shape[1] + 1)), with_spare_column(slope)
         for bins, columns, terms in self._jacobians:
             own_slope = slope.take(bins, axis=1)[:, None]
             gradient[:, columns] += (own_slope @ terms.jacobian)[:, 0]
             gradient[:, terms.own] = own_slope * terms.own_jacobian
         return gradient[:, :-1]
-
-
-def _padded(array: Array) -> Array:
-    return np.concatenate([array, np.zeros((len(array), 1))], axis=1)
